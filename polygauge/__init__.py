@@ -1,0 +1,8 @@
+"""Polyhedral penalties for cvxpy, with a fast solver that proves its answers."""
+
+from polygauge.gauges import L1, OWL, Gauge, LInf, Pattern, SortedL1, prox, weights
+from polygauge.problem import LeastSquares, Loss, Problem
+
+
+class UnprovedWarning(UserWarning):
+    pass

@@ -1,0 +1,82 @@
+"""A pattern as a table for people."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from polygauge.inputs import Ints
+
+MAX_ROWS = 30
+MAX_MEMBERS = 12
+
+
+class Cluster(NamedTuple):
+    """Coordinates that a pattern treats alike.
+
+    ``kind`` is "tied" (equal in magnitude), "single" (one nonzero), "untied" (nonzeros whose
+    equal weights leave them free to differ), "zero", or "unpenalised".
+    """
+
+    rank: int
+    kind: str
+    members: tuple[Any, ...]
+    signs: tuple[int, ...]
+
+
+class ClusterTable(Sequence[Cluster]):
+    """The clusters of a pattern, largest magnitude first. Print it, or iterate over its rows."""
+
+    def __init__(
+        self, rows: list[tuple[str, Ints]], labels: Ints, names: list[Any] | None = None
+    ) -> None:
+        self._rows, self._labels, self._names = rows, labels, names
+
+    def named(self, names: Iterable[Any]) -> "ClusterTable":
+        """Return the table with names in place of indices.
+
+        Examples
+        --------
+        >>> import polygauge as pg
+        >>> pg.SortedL1([3, 2, 1]).pattern([2, 0, -2]).clusters.named(["age", "sex", "bmi"])
+        rank  kind  size  members
+           1  tied     2  +age, -bmi
+           0  zero     1  sex
+        """
+        names = list(names)
+        if len(names) != len(self._labels):
+            raise ValueError(
+                f"names has {len(names)} entries; pass {len(self._labels)}, one for each coordinate"
+            )
+        return ClusterTable(self._rows, self._labels, names)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self._cluster(*row) for row in self._rows[index]]
+        return self._cluster(*self._rows[index])
+
+    def _cluster(self, kind: str, members: Ints) -> Cluster:
+        labels, indices = self._labels[members], members.tolist()
+        names = indices if self._names is None else [self._names[i] for i in indices]
+        return Cluster(abs(int(labels[0])), kind, tuple(names), tuple(np.sign(labels).tolist()))
+
+    def __repr__(self) -> str:
+        hidden = len(self._rows) - MAX_ROWS
+        shown = self._rows if hidden <= 0 else self._rows[: MAX_ROWS - 1] + self._rows[-1:]
+        cells = [("rank", "kind", "size", "members"), *(self._cells(*row) for row in shown)]
+        rank, kind, size = (max(len(row[column]) for row in cells) for column in range(3))
+        lines = [f"{a:>{rank}}  {b:<{kind}}  {c:>{size}}  {d}" for a, b, c, d in cells]
+        if hidden > 0:
+            lines.insert(-1, f"... {hidden} more")
+        return "\n".join(lines)
+
+    def _cells(self, kind: str, members: Ints) -> tuple[str, str, str, str]:
+        head = self._cluster(kind, members[:MAX_MEMBERS])
+        names = head.members if self._names else [f"x[{index}]" for index in head.members]
+        words = [f"{('', '+', '-')[s]}{name}" for s, name in zip(head.signs, names, strict=True)]
+        if len(members) > MAX_MEMBERS:
+            words.append("...")
+        return str(head.rank), kind, str(len(members)), ", ".join(words)

@@ -1,0 +1,147 @@
+"""Turn what users pass into float64 arrays and exact scalars, or say what is wrong with it."""
+
+import math
+import numbers
+from fractions import Fraction
+from typing import Any, TypeVar
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+# Floats, or exact rationals in an array of objects.
+Numbers = NDArray[Any]
+AnyArray = TypeVar("AnyArray", bound=np.ndarray)
+
+# Products of four such numbers stay far inside the range of float64.
+LARGEST = 1e60
+SMALLEST = 1e-60
+MAX_SIZE = 2**31 - 1
+
+
+def as_floats(value: Any, name: str) -> Floats:
+    """Return ``value`` as a float64 array, without a copy where it already is one."""
+    if sp.issparse(value):
+        raise TypeError(f"{name} is a sparse matrix; pass a dense array, such as {name}.toarray()")
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries; fill or drop them first")
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind in "biuf" or (array.dtype.kind == "O" and _holds_reals(array)):
+            return array.astype(np.float64, copy=False)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
+    if array.dtype.kind == "c":
+        raise ValueError(f"{name} is complex; pass real numbers, such as its real part or modulus")
+    raise TypeError(
+        f"{name} holds text, missing values or other objects (dtype {array.dtype}); "
+        "convert, fill or drop them so that it holds real numbers alone"
+    )
+
+
+def _holds_reals(array: NDArray[Any]) -> bool:
+    return not any(
+        entry is None or isinstance(entry, str | bytes | complex | np.complexfloating)
+        for entry in array.flat
+    )
+
+
+def as_vector(value: Any, name: str, size: int | None = None, per: str = "coordinate") -> Floats:
+    """Return a finite contiguous vector. A single row or column counts as a vector."""
+    array = as_floats(value, name)
+    if array.ndim > 2 or (array.ndim == 2 and 1 not in array.shape):
+        raise ValueError(f"{name} has shape {array.shape}; pass a vector")
+    vector = array.ravel()
+    if size is not None and vector.size != size:
+        raise ValueError(f"{name} has {vector.size} entries; pass {size}, one for each {per}")
+    if vector.size == 0:
+        raise ValueError(f"{name} is empty; pass at least one entry")
+    require_finite(vector, name)
+    return vector
+
+
+def sum_of_squares(array: Floats) -> float:
+    """Return the sum of squares in one pass, whatever the layout; NaN and infinity carry over."""
+    if array.flags.forc:
+        flat = array.ravel(order="K")
+        return float(np.vdot(flat, flat))
+    axes = list(range(array.ndim))
+    return float(np.einsum(array, axes, array, axes, []))
+
+
+def require_finite(array: Floats, name: str) -> float:
+    """Refuse NaN, infinity and entries whose squares overflow; return the Euclidean norm."""
+    norm = math.sqrt(sum_of_squares(array))
+    if math.isfinite(norm):
+        return norm
+    bad = ~np.isfinite(array)
+    if not bad.any():
+        raise ValueError(f"{name} is too large: its squares overflow; change its units")
+    first = np.unravel_index(bad.argmax(), array.shape)
+    kind = "NaN" if np.isnan(array[first]) else "infinity"
+    where = ", ".join(str(index) for index in first)
+    raise ValueError(f"{name} contains {kind} at [{where}]; replace or drop such entries")
+
+
+def require_in_range(array: Floats, name: str) -> None:
+    """Refuse data that is not finite, or whose norm is neither 0 nor within the stated limits."""
+    norm = require_finite(array, name)
+    if norm > LARGEST or (norm < SMALLEST and array.any()):
+        raise ValueError(
+            f"{name} is too {'large' if norm > LARGEST else 'small'}: its norm must be 0 or "
+            f"between {SMALLEST:g} and {LARGEST:g}; change its units"
+        )
+
+
+def as_weights(value: Any, name: str, size: int | None = None, per: str = "coordinate") -> Floats:
+    """Return a private copy of a vector of non-negative weights."""
+    weights = as_vector(value, name, size, per)
+    require_in_range(weights, name)
+    lowest = int(weights.argmin())
+    if weights[lowest] < 0:
+        raise ValueError(
+            f"{name}[{lowest}] = {weights[lowest]:g} is negative; weights must be 0 or more"
+        )
+    return weights + 0.0  # a copy, in which -0.0 has become 0.0
+
+
+def as_scale(value: Any, name: str) -> Fraction:
+    """Return a non-negative real number as the exact rational that it stands for."""
+    if isinstance(value, np.ndarray) and value.size == 1:
+        value = value.item()
+    if isinstance(value, numbers.Rational):
+        scale = Fraction(int(value.numerator), int(value.denominator))
+    elif not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be one real number, not {type(value).__name__}")
+    elif math.isfinite(value):
+        scale = Fraction(float(value))
+    else:
+        raise ValueError(f"{name} is {value}; pass a finite number")
+    if scale.numerator < 0:
+        raise ValueError(f"{name} is negative ({value}); pass 0 or more")
+    if scale and not _SCALE_RANGE[0] <= scale <= _SCALE_RANGE[1]:
+        raise ValueError(
+            f"{name} must be 0 or between {SMALLEST:g} and {LARGEST:g}; change the units"
+        )
+    return scale
+
+
+_SCALE_RANGE = Fraction(SMALLEST), Fraction(LARGEST)
+
+
+def as_count(value: Any, name: str, least: int = 1, most: int = MAX_SIZE) -> int:
+    """Return a whole number between ``least`` and ``most``."""
+    if not isinstance(value, numbers.Integral) or isinstance(value, bool):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if not least <= int(value) <= most:
+        raise ValueError(f"{name} is {value}; pass an integer between {least} and {most:,}")
+    return int(value)
+
+
+def read_only(array: AnyArray) -> AnyArray:
+    """Return a view through which the array cannot be changed."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,177 @@
+"""Least-squares losses, their sums and their multiples."""
+
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from polygauge.gauges.gauge import reciprocal
+from polygauge.inputs import Floats, as_scale, as_vector, as_weights, require_in_range
+from polygauge.problem.design import Design, as_design, take_columns
+
+
+@dataclass(frozen=True, eq=False)
+class Squares:
+    """The piece ``0.5 * sum(W * (y - X @ x - intercept)**2)`` of a loss.
+
+    W is the exact product of ``scale`` and the vectors in ``row_factors``, of which there are at
+    most three. It is not negative.
+    """
+
+    X: Design
+    y: Floats
+    has_intercept: bool
+    is_identity: bool
+    row_factors: tuple[Floats, ...] = ()
+    scale: Fraction = Fraction(1)
+
+    @cached_property
+    def row_weights(self) -> Floats:
+        """W, after at most four roundings."""
+        weights = np.full(len(self.y), float(self.scale))
+        for factor in self.row_factors:
+            weights *= factor
+        return weights
+
+    @property
+    def is_separable(self) -> bool:
+        """Whether each coordinate has a square of its own."""
+        return self.is_identity and not self.has_intercept
+
+    def residual(self, x: Floats) -> Floats:
+        """Return ``y - X @ x``."""
+        support = (x != 0).nonzero()[0]
+        if 16 * len(support) > len(x):
+            return self.y - self.X @ x
+        return self.y - take_columns(self.X, support) @ x[support]
+
+
+class Loss:
+    """A sum of least-squares pieces. Those that have an intercept share it.
+
+    Losses add and scale: ``pg.LeastSquares(X, y) / n + mu * pg.LeastSquares(None, zeros)`` is a
+    mean squared error with a ridge term. Factors are kept as exact rationals.
+    """
+
+    # NumPy scalars then leave ``c * loss`` to the loss.
+    __array_ufunc__ = None
+
+    def __init__(self, pieces: tuple[Squares, ...]) -> None:
+        self._pieces = pieces
+
+    @property
+    def size(self) -> int:
+        """The number of coefficients, without the intercept."""
+        return int(self._pieces[0].X.shape[1])
+
+    @property
+    def has_intercept(self) -> bool:
+        """Whether the loss has an unpenalised intercept."""
+        return any(piece.has_intercept for piece in self._pieces)
+
+    def best_intercept(self, x: Any) -> float:
+        """Return the intercept that minimises the loss at x: the weighted mean residual, or 0.
+
+        Examples
+        --------
+        >>> import polygauge as pg
+        >>> pg.LeastSquares([[1], [2]], [4, 7], intercept=True).best_intercept([1])
+        4.0
+        """
+        x = as_vector(x, "x", self.size)
+        rows = [(p.row_weights, p.residual(x)) for p in self._pieces if p.has_intercept]
+        total = sum(weights.sum() for weights, _ in rows)
+        mean = 0.0
+        # The second pass removes the rounding of the first.
+        for _ in range(2 if total else 0):
+            mean += sum(weights @ (residual - mean) for weights, residual in rows) / total
+        return float(mean)
+
+    def __call__(self, x: Any, intercept: float | None = None) -> float:
+        """Return the loss at x, by default with the best intercept."""
+        x = as_vector(x, "x", self.size)
+        shift = self._intercept_for(x, intercept)
+        return 0.5 * sum(
+            float(piece.row_weights @ (piece.residual(x) - shift * piece.has_intercept) ** 2)
+            for piece in self._pieces
+        )
+
+    def _intercept_for(self, x: Floats, intercept: Any) -> float:
+        if intercept is None:
+            return self.best_intercept(x) if self.has_intercept else 0.0
+        value = float(as_vector(intercept, "intercept", 1, "loss")[0])
+        if value and not self.has_intercept:
+            raise ValueError(
+                f"intercept is {value}, but the loss has none; build it with intercept=True"
+            )
+        return value
+
+    def __add__(self, other: "Loss") -> "Loss":
+        if not isinstance(other, Loss):
+            return NotImplemented
+        if other.size != self.size:
+            raise ValueError(
+                f"the losses take {self.size} and {other.size} coefficients; "
+                "add losses whose X have the same number of columns"
+            )
+        return Loss(self._pieces + other._pieces)
+
+    def __mul__(self, factor: Any) -> "Loss":
+        exact, name = as_scale(factor, "the loss's factor"), "the product of the loss's factors"
+        return Loss(tuple(replace(p, scale=as_scale(p.scale * exact, name)) for p in self._pieces))
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: Any) -> "Loss":
+        return self * reciprocal(divisor, "the loss's divisor")
+
+    def __repr__(self) -> str:
+        return " + ".join(
+            ("" if piece.scale == 1 else f"{float(piece.scale):g} * ")
+            + "LeastSquares({} x {}{})".format(*piece.X.shape, ", intercept" * piece.has_intercept)
+            for piece in self._pieces
+        )
+
+
+class LeastSquares(Loss):
+    """The loss ``0.5 * sum(sample_weight * (y - X @ x - intercept)**2)``, not divided by n.
+
+    Parameters
+    ----------
+    X : array_like, SciPy sparse matrix or None
+        A row for each observation; None is the identity. X is never written to. It is borrowed if
+        it is float64 and contiguous or canonical CSC, and converted once otherwise. Sparse X stays
+        sparse.
+    y : array_like
+    intercept : bool
+        Whether to fit an unpenalised intercept.
+    sample_weight : array_like, optional
+        A non-negative weight for each observation.
+
+    Examples
+    --------
+    >>> import polygauge as pg
+    >>> pg.LeastSquares([[1, 0], [0, 2]], [3, 4])([1, 1])
+    4.0
+    """
+
+    def __init__(
+        self, X: Any, y: Any, *, intercept: bool = False, sample_weight: Any = None
+    ) -> None:
+        if not isinstance(intercept, bool | np.bool_):
+            raise TypeError(f"intercept must be True or False, not {intercept!r}")
+        design = None if X is None else as_design(X, "X")
+        rows = None if design is None else design.shape[0]
+        y = as_vector(y, "y", rows, "row of X").copy()
+        require_in_range(y, "y")
+        factors: tuple[Floats, ...] = ()
+        if sample_weight is not None:
+            factors = (as_weights(sample_weight, "sample_weight", len(y), "observation"),)
+            if not factors[0].any():
+                raise ValueError("sample_weight is all zeros; give some observation a weight")
+        if design is None:
+            design = sp.eye_array(len(y), format="csc")
+        super().__init__((Squares(design, y, bool(intercept), X is None, factors),))

@@ -1,0 +1,25 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("outside") and not (SHARED / "cases").is_dir():
+        pytest.skip("the folder ../shared is absent")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def published():
+    return json.loads((SHARED / "cases" / "published.json").read_text())
