@@ -24,6 +24,14 @@ class Inequalities(NamedTuple):
     excess: Numbers
     binding: NDArray[np.bool_]
 
+    def all_hold(self) -> bool:
+        """Say whether every inequality holds."""
+        return bool((self.excess[self.binding] <= 0).all())
+
+    def all_strict(self) -> bool:
+        """Say whether every inequality holds strictly."""
+        return bool((self.excess[self.binding] < 0).all())
+
 
 class Face(NamedTuple):
     """A face as a product of blocks: ``order[starts[k]:starts[k + 1]]`` with the same weights.

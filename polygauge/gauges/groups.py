@@ -18,11 +18,6 @@ class Groups(NamedTuple):
     signs: Ints
     starts: Ints
 
-    @classmethod
-    def singletons(cls, members: Ints) -> "Groups":
-        """Return the unit vectors of some coordinates."""
-        return cls(members, np.ones_like(members), np.arange(len(members) + 1))
-
     @property
     def dim(self) -> int:
         """The number of groups."""
@@ -50,6 +45,13 @@ class Groups(NamedTuple):
         """Overwrite the members of ``vector`` with ``U @ heights``, and return it."""
         vector[self.members] = heights.repeat(self.sizes) * self.signs + 0  # no -0.0
         return vector
+
+    def plus(self, member: int) -> "Groups":
+        """Return the basis with one more unit vector."""
+        end = len(self.members) + 1
+        return Groups(
+            np.append(self.members, member), np.append(self.signs, 1), np.append(self.starts, end)
+        )
 
     def matrix(self, size: int) -> sp.csc_array:
         """Return U, with ``size`` rows."""

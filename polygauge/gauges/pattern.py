@@ -1,5 +1,7 @@
 """The pattern of a vector: all that its subdifferential says about it."""
 
+import itertools
+import math
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +12,7 @@ from polygauge.gauges.clusters import ClusterTable
 from polygauge.gauges.face import Face
 from polygauge.gauges.groups import Groups
 from polygauge.inputs import Floats, Ints, Numbers, as_scale, as_vector, read_only
-from polygauge.rationals import rational, rationals
+from polygauge.rationals import rational, rationals, rounded
 
 
 class Pattern:
@@ -119,14 +121,18 @@ class Pattern:
         s, face = as_vector(s, "s", self.size), self._face
         slack = float(as_scale(tol, "tol") * face.scale) * face.weights.max()
         if slack == 0:
-            exact = rationals(s)
-            found = face.exactly(exact)
-            balanced = self._space.sums(exact) == self._exact_weights()
-        else:
-            found = face.bound(s, np.full(self.size, -slack))
-            imbalance = abs(self._space.sums(s) - self.clustered_weights)
-            balanced = imbalance <= slack * self._space.sizes
-        return bool(balanced.all() and (found.excess[found.binding] <= 0).all())
+            return self._contains_exactly(rationals(s))
+        return self._contains_roughly(s, np.full(self.size, slack))
+
+    def _contains_exactly(self, s: Numbers) -> bool:
+        balanced = (self._space.sums(s) == self._exact_weights()).all()
+        return bool(balanced) and self._face.exactly(s).all_hold()
+
+    def _contains_roughly(self, s: Floats, slack: Floats) -> bool:
+        space = self._space
+        imbalance = abs(space.sums(s) - self.clustered_weights)
+        balanced = (imbalance <= space.totals(slack[space.members])).all()
+        return bool(balanced) and self._face.bound(s, -slack).all_hold()
 
     @cached_property
     def _rank_starts(self) -> Ints:
@@ -145,6 +151,18 @@ class Pattern:
         if len(firsts) > 1:
             below[-2] = max(below[-2], -above[-1]) if self._ordered else 0
         return above[:-1], below[:-1]
+
+    def _round(self, x: Numbers) -> Floats:
+        """Round a rational vector with this pattern, parting heights that rounding would join."""
+        heights = rounded(self._space.heights(x))
+        floor = 0.0
+        for rank, level in itertools.groupby(range(self.dim)[::-1], self._ranks.__getitem__):
+            blocks = list(level)
+            if rank > 0:
+                heights[blocks] = np.maximum(heights[blocks], math.nextafter(floor, math.inf))
+            if rank > 0 or self._ordered:
+                floor = abs(heights[blocks]).max()
+        return self._space.fill(np.zeros(self.size), heights)
 
     @cached_property
     def _identity(self) -> tuple[bytes, ...]:

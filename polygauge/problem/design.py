@@ -1,18 +1,20 @@
 """Design matrices, dense or sparse, behind the few operations that solver and checker need."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
+from numba import njit
 
-from polygauge.inputs import MAX_SIZE, Floats, as_floats, require_in_range
+from polygauge.gauges.groups import Groups
+from polygauge.inputs import MAX_SIZE, Floats, Ints, as_floats, read_only, require_in_range
 
-# A float64 array in any layout, or a CSC array with sorted indices and no duplicates.
-Design = Floats | sp.csc_array
+# A contiguous float64 array, or a CSC array with sorted indices and no duplicates.
+Design: TypeAlias = Floats | sp.csc_array
 
 
 def as_design(X: Any, name: str) -> Design:
-    """Return X as a design: borrowed if it is float64 and dense or canonical CSC, else converted."""
+    """Return X as a design, borrowed if it already has that form."""
     design = X if sp.issparse(X) else as_floats(X, name)
     if design.ndim != 2:
         raise ValueError(
@@ -46,11 +48,50 @@ def _as_sparse(X: Any, name: str) -> sp.csc_array:
     return design
 
 
-def take_columns(design: Design, columns: Any) -> Design:
-    """Return a copy of some columns, in the layout of the design."""
+def take_columns(design: Design, columns: Ints) -> Design:
+    """Return a block: a copy of some columns, each of them contiguous."""
     if not isinstance(design, np.ndarray):
         return design[:, columns]
-    return design.take(columns, 1) if design.flags.c_contiguous else design.T.take(columns, 0).T
+    if design.flags.f_contiguous:
+        return design.T.take(columns, 0).T
+    block = np.empty((len(columns), len(design)))
+    _gather(read_only(design), columns, block)
+    return block.T
+
+
+@njit(cache=True, nogil=True)
+def _gather(design: Floats, columns: Ints, out: Floats) -> None:
+    # A few rows at a time, so that reads and writes both stay in the cache.
+    for first in range(0, len(design), 16):
+        tile = design[first : first + 16]
+        for k in range(len(columns)):
+            column, target = np.uint64(columns[k]), out[k, first : first + 16]
+            for i in range(len(tile)):
+                target[i] = tile[i, column]
+
+
+def merge_columns(block: Design, groups: Groups) -> Design:
+    """Return ``X @ U``, given the block of the groups' members. This uses up the block."""
+    if isinstance(block, np.ndarray):
+        _merge(block.T, groups.signs, groups.starts)
+        return block[:, : groups.dim]
+    data = block.data * groups.signs.repeat(np.diff(block.indptr))
+    starts = block.indptr[groups.starts]
+    merged = sp.csc_array((data, block.indices, starts), (block.shape[0], groups.dim))
+    merged.sum_duplicates()
+    return merged
+
+
+@njit(cache=True, nogil=True)
+def _merge(columns: Floats, signs: Ints, starts: Ints) -> None:
+    total = np.empty(columns.shape[1])
+    for group in range(len(starts) - 1):
+        total[:] = 0.0
+        for member in range(starts[group], starts[group + 1]):
+            for i in range(len(total)):
+                total[i] += signs[member] * columns[member, i]
+        for i in range(len(total)):
+            columns[group, i] = total[i]
 
 
 def gram(block: Design) -> Floats:

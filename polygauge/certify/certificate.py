@@ -1,0 +1,90 @@
+"""The result of a check."""
+
+from dataclasses import dataclass
+
+from polygauge.certify.evidence import Verdict
+from polygauge.gauges import Pattern
+from polygauge.inputs import Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Certificate:
+    """Theorems about one answer to one problem, whose float64 data are taken as exact.
+
+    Attributes
+    ----------
+    optimal : Verdict
+        Whether ``F(x) - F* <= tol * (loss + penalty at x)``, or x is a minimiser up to rounding.
+    pattern_holds : Verdict
+        Whether an exact minimiser has exactly ``pattern``, the pattern of x.
+    unique : Verdict
+        Whether there is just one minimiser.
+    lower, upper : float
+        Bounds on the optimal value F*.
+    gap : float
+        A bound on ``F(x) - F*``.
+    distance : float
+        A bound on the largest coordinate error, the intercept's included, to an exact minimiser.
+    x, intercept, tol
+        What was checked.
+    repaired : ndarray or None
+        The coefficients of an exact minimiser, as floats with its pattern, if one was proved.
+    assumptions : tuple of str
+        What the proof takes on trust, beyond IEEE arithmetic.
+
+    Examples
+    --------
+    >>> import polygauge as pg
+    >>> problem = pg.Problem(pg.LeastSquares(None, [9, -5, 2]), pg.SortedL1([3, 2, 1]))
+    >>> pg.verify(problem, [6, -3, 0])
+    Certificate(optimal: refuted; pattern: refuted; unique: proved)
+    """
+
+    optimal: Verdict
+    pattern_holds: Verdict
+    unique: Verdict
+    lower: float
+    upper: float
+    gap: float
+    distance: float
+    pattern: Pattern
+    x: Floats
+    intercept: float
+    tol: float
+    repaired: Floats | None
+    _method: str
+    _obstacle: str
+    assumptions: tuple[str, ...] = ()
+
+    @property
+    def _is_decided(self) -> bool:
+        return Verdict.UNDECIDED not in (self.optimal, self.pattern_holds, self.unique)
+
+    def explain(self) -> str:
+        """Return the verdicts and the bounds as text for people."""
+        lines = [
+            self._headline(),
+            f"  optimal value in [{self.lower!r}, {self.upper!r}]",
+            f"  the answer is at most {_at_most(self.gap)} above it (relative tolerance {self.tol:g})",
+        ]
+        if self.repaired is not None:
+            lines.append(f"  an exact minimiser is within {_at_most(self.distance)} in every entry")
+            if not (self.optimal and self.pattern_holds):
+                lines[-1] += "; it is in `repaired`"
+        lines.append(f"  checked in {self._method}")
+        if not self._is_decided:
+            lines.append(f"  undecided because {self._obstacle}")
+        lines += [f"  assuming that {assumption}" for assumption in self.assumptions]
+        return "\n".join(lines)
+
+    def _headline(self) -> str:
+        return f"optimal: {self.optimal}; pattern: {self.pattern_holds}; unique: {self.unique}"
+
+    def __repr__(self) -> str:
+        return f"Certificate({self._headline()})"
+
+
+def _at_most(bound: float) -> str:
+    """Print a bound in two digits, without rounding it down."""
+    text = f"{bound:.2g}"
+    return text if float(text) >= bound else f"{bound * 1.05:.2g}"

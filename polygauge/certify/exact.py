@@ -1,0 +1,158 @@
+"""Proofs in exact rationals, for the tight inequalities that floating point cannot decide."""
+
+from typing import NamedTuple
+
+import numpy as np
+from flint import fmpq
+
+from polygauge.certify.evidence import Evidence, Interval, Minimiser, Verdict, Witness
+from polygauge.certify.expansion import expand
+from polygauge.certify.rational_loss import ALLOWANCE, RationalLoss, Step
+from polygauge.certify.rounding import FLOOR, U, gamma
+from polygauge.gauges import Pattern
+from polygauge.gauges.groups import Groups
+from polygauge.inputs import Floats, Numbers
+from polygauge.problem import Problem
+from polygauge.rationals import ZERO, rational, rationals, round_up, rounded, zeros
+
+
+class RationalProblem:
+    """A problem in exact rationals. Points have the intercept last."""
+
+    def __init__(self, problem: Problem, allowance: float = ALLOWANCE) -> None:
+        self._problem, self.loss = problem, RationalLoss(problem.loss, allowance)
+
+    def pattern(self, point: Numbers) -> Pattern:
+        """Return the pattern of a point."""
+        self.loss.spend(100 + 2 * len(point))
+        return self._problem.penalty._pattern(point[:-1])
+
+    def penalty(self, point: Numbers) -> fmpq:
+        """Return the penalty at a point."""
+        pattern = self.pattern(point)
+        return sum(pattern._exact_weights() * pattern._space.heights(point), ZERO)
+
+    def objective(self, point: Numbers) -> fmpq:
+        """Return loss plus penalty."""
+        return self.loss.value(point) + self.penalty(point)
+
+    def slope(self, point: Numbers) -> Numbers:
+        """Return the negative gradient, with 0 for those zeros' entries that are surely too small.
+
+        An entry below the smallest weight that it can meet breaks no inequality of a face, and
+        makes none tight. So this vector lies in the point's face just when the gradient does.
+        """
+        gauge, near = self._problem.penalty, rounded(point)
+        nonzero = point != 0
+        expansion = expand(self._problem.loss, near, nonzero[:-1].nonzero()[0])
+        largest = abs(expansion.slope) + expansion.slope_radius(nonzero * (U * abs(near) + FLOOR))
+        weights = gauge._weights[-1] if gauge._ordered else gauge._weights
+        small = largest[:-1] < weights * float(gauge.scale) * (1 - gamma(8))
+        return self.loss.slope(point, (nonzero | np.append(~small, True)).nonzero()[0])
+
+    def newton(self, pattern: Pattern, point: Numbers) -> Step:
+        """Return the move to a stationary point on the pattern space, or a ray of descent."""
+        space, pull = self._with_intercept(pattern._space), pattern._exact_weights()
+        force = space.sums(self.loss.slope(point, space.members))
+        force[: len(pull)] -= pull
+        step = self.loss.solve(space, force)
+        return step._replace(direction=space.fill(zeros(len(point)), step.direction))
+
+    def is_strictly_convex(self, space: Groups) -> bool:
+        """Say whether the loss is strictly convex on a space and the intercept."""
+        space = self._with_intercept(space)
+        return self.loss.solve(space, zeros(space.dim)).is_only
+
+    def _with_intercept(self, space: Groups) -> Groups:
+        return space.plus(self._problem.size) if self._problem.loss.has_intercept else space
+
+
+class _Finding(NamedTuple):
+    """What a point's pattern space holds."""
+
+    point: Numbers | None  # an exact minimiser, if one was found
+    unique: Verdict
+    is_impossible: bool  # whether no minimiser has the pattern of the point examined
+
+
+def by_rationals(
+    problem: Problem, witness: Witness, known: Evidence, may_replace: bool, allowance: float
+) -> Evidence:
+    """Add what exact arithmetic shows. With ``may_replace``, a minimiser becomes the answer."""
+    exact = RationalProblem(problem, allowance)
+    first = _examine(exact, witness.point)
+    own = first
+    if not may_replace and not np.array_equal(known.answer, witness.point):
+        own = _examine(exact, known.answer) if not first.unique else _Finding(None, first.unique, False)
+    findings = [own, first]
+    if witness.rival is not None and first.unique is Verdict.UNDECIDED:
+        findings.append(_examine(exact, witness.rival))
+    points = [finding.point for finding in findings if finding.point is not None]
+    answer, pattern, impossible = known.answer, known.pattern, own.is_impossible
+    if not points:
+        obstacle = "no minimiser was found on the pattern space"
+        return known._replace(pattern_is_impossible=impossible, obstacle=obstacle)
+
+    unique = next((f.unique for f in findings if f.unique != "undecided"), Verdict.UNDECIDED)
+    if any((point != points[0]).any() for point in points[1:]):
+        unique = Verdict.REFUTED
+    minimiser = _rounded_minimiser(exact, points[0], unique)
+    if may_replace:
+        answer, impossible = minimiser.point, False
+        pattern = problem.penalty._pattern(answer[:-1])
+    value, optimum = exact.objective(rationals(answer)), exact.objective(points[0])
+    bounds = Interval(value, value), Interval(optimum, optimum)
+    obstacle = "the loss is flat along a direction that the tight inequalities allow"
+    method = "exact rational arithmetic"
+    return Evidence(answer, pattern, *bounds, known.norms, minimiser, method, impossible, obstacle)
+
+
+def _examine(exact: RationalProblem, start: Floats) -> _Finding:
+    """Move to a stationary point on the pattern space of ``start``, and test it for optimality."""
+    point = rationals(start)
+    claimed = exact.pattern(point)
+    step = exact.newton(claimed, point)
+    if not step.is_solution:
+        return _Finding(None, Verdict.UNDECIDED, is_impossible=True)
+    point = point + step.direction
+    pattern, slope = exact.pattern(point), exact.slope(point)[:-1]
+    # A minimiser with the claimed pattern is stationary on its space. All such points share one
+    # slope, so if this one has the pattern, or is the only one, it speaks for all.
+    decisive = step.is_only or pattern == claimed
+    if not pattern._contains_exactly(slope):
+        return _Finding(None, Verdict.UNDECIDED, decisive)
+    return _Finding(point, _uniqueness(exact, pattern, slope), decisive and pattern != claimed)
+
+
+def _uniqueness(exact: RationalProblem, pattern: Pattern, slope: Numbers) -> Verdict:
+    """Every minimiser has this slope in its face, so lies in the space of its tight sets."""
+    if exact.is_strictly_convex(_tight_space(pattern, slope)):
+        return Verdict.PROVED
+    # A short move along a flat direction of the pattern space keeps the pattern and the value.
+    return Verdict.UNDECIDED if exact.is_strictly_convex(pattern._space) else Verdict.REFUTED
+
+
+def _tight_space(pattern: Pattern, slope: Numbers) -> Groups:
+    """Return the pattern space, with its blocks cut wherever an inequality is tight."""
+    space, found = pattern._space, pattern._face.exactly(slope)
+    signs = np.where(slope < 0, -1, 1)
+    signs[space.members] = space.signs
+    groups = [[member] for member in space.members[space.starts[:-1][space.sizes == 1]]]
+    run: list[int] = []
+    for k, member in enumerate(found.members):
+        run = run if k and found.blocks[k] == found.blocks[k - 1] else []
+        run.append(member)
+        if found.excess[k] == 0:
+            groups.append(run)
+            run = []
+    members = np.array([member for group in groups for member in group], np.int64)
+    return Groups(members, signs[members], np.cumsum([0, *map(len, groups)]))
+
+
+def _rounded_minimiser(exact: RationalProblem, point: Numbers, unique: Verdict) -> Minimiser:
+    pattern = exact.pattern(point)
+    near = np.append(pattern._round(point), rounded(point[-1:]))
+    if not np.isfinite(near).all():
+        raise OverflowError
+    radius = [round_up(abs(a - rational(b))) if a else 0.0 for a, b in zip(point, near, strict=True)]
+    return Minimiser(pattern, near, np.array(radius), unique)

@@ -1,0 +1,273 @@
+"""The loss around a point, with every rounding error bounded, and its minimiser on a subspace.
+
+A point has the coefficients first and the intercept last (0 if the loss has none).
+"""
+
+import math
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from polygauge.certify.curvature import smallest_singular_value
+from polygauge.certify.rounding import (
+    FLOOR,
+    HEAVIEST,
+    SAFETY,
+    U,
+    accurate_product,
+    accurate_totals,
+    accurate_transposed,
+    add_correlations,
+    gamma,
+    gamma_compensated,
+    norm_bound,
+)
+from polygauge.gauges.groups import Groups
+from polygauge.inputs import Floats, Ints
+from polygauge.problem.design import Design, gram, merge_columns, scale_rows, take_columns
+from polygauge.problem.loss import Loss, Squares
+
+# The Gram matrix of this many clusters takes 2 GB.
+MAX_DIM = 16_000
+# A row weight is the product of at most four floats, the first of them rounded.
+_WEIGHT_ROUNDINGS = 4
+
+
+class Enclosure(NamedTuple):
+    """Bounds on the one minimiser of ``loss(x + U c) + pull @ c`` over c and the intercept."""
+
+    radius: Floats  # on each entry of c
+    intercept_radius: float
+    slope_radius: Floats  # on how far its negative gradient is from the expansion's slope
+    descent: float  # on how much lower than at the point that function is there
+
+
+class Expansion(ABC):
+    """The loss at a point: ``low <= loss <= high``, and its negative gradient, the slope.
+
+    Wherever a number overflows, the bounds that depend on it are infinite or NaN.
+    """
+
+    def __init__(self, loss: Loss, point: Floats, columns: Ints) -> None:
+        self.point, self._loss, self._columns = point, loss, columns
+        self._blocks: list[Design] = []
+        self._residuals: list[Floats] = []
+        value = padded = errors = 0.0
+        for piece in loss._pieces:
+            residual, error = self._residual(piece)
+            weights = _padded_weights(piece)
+            self._residuals.append(residual)
+            value += piece.row_weights @ residual**2
+            padded += weights @ residual**2
+            errors += weights @ error**2 if weights.max() <= HEAVIEST else math.inf
+        # The length of a sum over all rows, with the operations that come before and after it.
+        self._extra = len(loss._pieces) + _WEIGHT_ROUNDINGS + 2
+        self._rows = max(len(piece.y) for piece in loss._pieces)
+        # The computed residual, and its distance from the true one, in the weighted norm.
+        self._norm, self._error = float(norm_bound(padded)), float(norm_bound(errors))
+        slack = gamma(self._rows + self._extra) * self._norm * self._norm
+        slack = SAFETY * (slack + self._error * (2 * self._norm + self._error))
+        self.low, self.high = max((value - slack) / 2, 0.0), (value + slack) / 2
+
+    def _residual(self, piece: Squares) -> tuple[Floats, Floats]:
+        """Return the residual of a piece, and a bound on the error of each entry."""
+        if piece.is_separable and isinstance(self, SeparableExpansion):
+            residual = piece.y - self.point[:-1]
+            return residual, U * abs(residual)
+        self._blocks.append(take_columns(piece.X, self._columns))
+        fit, magnitudes = accurate_product(self._blocks[-1], self.point[self._columns])
+        target = piece.y - self.point[-1] if piece.has_intercept else piece.y
+        residual = target - fit
+        error = gamma_compensated(len(self._columns)) * magnitudes
+        return residual, error + U * (abs(target) + abs(residual))
+
+    @property
+    @abstractmethod
+    def slope(self) -> Floats:
+        """The computed negative gradient, with the intercept's entry last."""
+
+    @property
+    @abstractmethod
+    def norms(self) -> Floats:
+        """Upper bounds on the weighted norms of the columns, with the intercept's last."""
+
+    @abstractmethod
+    def slope_radius(self, moves: Floats) -> Floats:
+        """Bound the error of ``slope`` at all points within ``point ± moves``."""
+
+    @abstractmethod
+    def enclose(self, space: Groups, pull: Floats, pull_error: Floats) -> Enclosure | None:
+        """Enclose the minimiser over a space; None unless the loss is strictly convex on it."""
+
+    def _imbalance(self, space: Groups, slope_error: Floats, pull: Floats) -> tuple[Floats, Floats]:
+        """Return ``U.T @ slope - pull`` and a bound on its error."""
+        terms = self.slope[space.members] * space.signs
+        imbalance = accurate_totals(terms, space.starts) - pull
+        errors = slope_error[space.members] + gamma_compensated(len(terms)) * abs(terms)
+        return imbalance, space.totals(errors) + U * abs(imbalance)
+
+
+def expand(loss: Loss, point: Floats, columns: Ints) -> Expansion:
+    """Expand a loss around a point whose nonzero coefficients are all among ``columns``."""
+    separable = all(piece.is_separable for piece in loss._pieces)
+    return (SeparableExpansion if separable else CoupledExpansion)(loss, point, columns)
+
+
+def _padded_weights(piece: Squares) -> Floats:
+    return piece.row_weights + FLOOR
+
+
+class SeparableExpansion(Expansion):
+    """A loss with a diagonal Hessian, whose errors stay with their own coordinate."""
+
+    @cached_property
+    def _sums(self) -> tuple[Floats, Floats, Floats]:
+        slope, error, curvature = np.zeros((3, len(self.point)))
+        for piece, residual in zip(self._loss._pieces, self._residuals, strict=True):
+            slope[:-1] += piece.row_weights * residual
+            error[:-1] += _padded_weights(piece) * abs(residual)
+            curvature[:-1] += piece.row_weights
+        return slope, gamma(self._extra) * error + FLOOR**2, curvature
+
+    @property
+    def slope(self) -> Floats:
+        return self._sums[0]
+
+    @property
+    def norms(self) -> Floats:
+        return np.asarray(norm_bound(self._sums[2] + FLOOR))
+
+    def slope_radius(self, moves: Floats) -> Floats:
+        _, error, curvature = self._sums
+        return SAFETY * (error + (curvature + FLOOR) * moves)
+
+    def enclose(self, space: Groups, pull: Floats, pull_error: Floats) -> Enclosure | None:
+        _, slope_error, curvature = self._sums
+        curvatures = space.totals(curvature[space.members])
+        if not (math.isfinite(self.high) and (curvatures >= FLOOR).all()):
+            return None
+        imbalance, error = self._imbalance(space, slope_error, pull)
+        force = abs(imbalance) + error + pull_error
+        radius = SAFETY * force / curvatures
+        moves = abs(space.fill(np.zeros(len(self.point)), radius))
+        return Enclosure(radius, 0.0, self.slope_radius(moves), float(force @ radius) + FLOOR**2)
+
+
+class CoupledExpansion(Expansion):
+    """Any least-squares loss. Errors are measured as changes of the weighted residual."""
+
+    @cached_property
+    def _sums(self) -> tuple[Floats, Floats, Floats]:
+        """The slope, the norms, and the slope's error if the computed residual were exact."""
+        slope, squares = np.zeros(len(self.point)), np.zeros(len(self.point))
+        accurate = np.zeros(len(self._columns))
+        pieces = zip(self._loss._pieces, self._residuals, self._blocks, strict=True)
+        for piece, residual, block in pieces:
+            weighted, weights = piece.row_weights * residual, _padded_weights(piece)
+            add_correlations(piece.X, weighted, weights, slope, squares)
+            accurate += accurate_transposed(block, weighted)
+            if piece.has_intercept:
+                slope[-1] += accurate_totals(weighted, np.array([0, len(weighted)]))[0]
+                squares[-1] += weights.sum()
+        slope[self._columns] = accurate
+        norms = np.asarray(norm_bound(squares))
+        # By Cauchy-Schwarz, the terms of each product add up to at most norms * self._norm.
+        errors = (gamma(self._rows + self._extra) * self._norm) * norms
+        small = (gamma_compensated(self._rows) + gamma(self._extra)) * self._norm
+        errors[self._columns], errors[-1] = small * norms[self._columns], small * norms[-1]
+        return slope, norms, errors
+
+    @property
+    def slope(self) -> Floats:
+        return self._sums[0]
+
+    @property
+    def norms(self) -> Floats:
+        return self._sums[1]
+
+    def slope_radius(self, moves: Floats) -> Floats:
+        return self._slope_radius(float(self.norms @ moves) + self._error)
+
+    def _slope_radius(self, residual_move: float) -> Floats:
+        _, norms, errors = self._sums
+        return SAFETY * (errors + residual_move * norms)
+
+    def enclose(self, space: Groups, pull: Floats, pull_error: Floats) -> Enclosure | None:
+        slope, norms, slope_error = self._sums
+        if not math.isfinite(self.high + norms.max() / FLOOR):
+            return None
+        imbalance, error = self._imbalance(space, slope_error, pull)
+        error += pull_error
+        # Each column of Z = X U is no longer than this, and was summed with errors relative to it.
+        lengths = space.totals(norms[space.members])
+        means = np.zeros(space.dim)
+        scaling, smallest = self._diagonal_curvature(space, lengths), 1.0
+        if scaling is None:
+            if space.dim > MAX_DIM:
+                return None
+            hessian, means = self._hessian(space)
+            if self._loss.has_intercept:
+                # The same space, spanned by the intercept and by columns less their means.
+                imbalance = np.append(imbalance - means * slope[-1], slope[-1])
+                error += abs(means) * (slope_error[-1] + U * abs(slope[-1]))
+                error = np.append(error, slope_error[-1]) + U * abs(imbalance)
+                lengths = np.append(lengths + abs(means) * norms[-1], norms[-1])
+            if not (hessian.diagonal() > FLOOR**2).all():
+                return None
+            scaling = hessian.diagonal() ** -0.5
+            spread = norm_bound(np.square(lengths * scaling).sum())
+            drift = gamma(int(space.sizes.max(initial=0)) + self._extra) * spread
+            smallest = smallest_singular_value(hessian, scaling, self._rows + self._extra) - drift
+            if not smallest > drift:
+                return None
+        # Z (c* - c) is the sum of two parts: one answers the imbalance, the other is a projection
+        # of the residual's error. What the residual then lacks has the same bound.
+        force = norm_bound(np.square(scaling * (abs(imbalance) + error)).sum())
+        move = float(force / smallest) + self._error
+        radius = (SAFETY * move / smallest) * scaling
+        shift = radius[space.dim :].sum() + abs(means) @ radius[: space.dim]
+        return Enclosure(
+            radius[: space.dim], SAFETY * float(shift), self._slope_radius(move), move * move
+        )
+
+    def _diagonal_curvature(self, space: Groups, lengths: Floats) -> Floats | None:
+        """Return a scaling under which ridge terms alone give singular values of 1 or more."""
+        ridge = np.zeros(space.dim)
+        for piece in self._loss._pieces:
+            if piece.is_separable:
+                ridge += space.totals(piece.row_weights[space.members])
+        if self._loss.has_intercept or not (ridge > 2.0**-16 * lengths**2 + FLOOR).all():
+            return None
+        return SAFETY * ridge**-0.5
+
+    def _hessian(self, space: Groups) -> tuple[Floats, Floats]:
+        """Return the weighted Gram matrix of Z - means, then the intercept; and those means."""
+        pieces, dim = self._loss._pieces, space.dim
+        blocks, self._blocks = self._blocks, []
+        if not blocks or space.members is not self._columns:
+            blocks = [take_columns(piece.X, space.members) for piece in pieces]
+        blocks = [merge_columns(block, space) for block in blocks]
+        # Any means are right; these keep columns that are far from centred well conditioned.
+        means = np.zeros(dim)
+        shifted = [(p.row_weights, z) for p, z in zip(pieces, blocks, strict=True) if p.has_intercept]
+        if shifted and all(isinstance(block, np.ndarray) for _, block in shifted):
+            total = sum(weights.sum() for weights, _ in shifted) + FLOOR
+            means += sum(weights @ block for weights, block in shifted) / total
+            for _, block in shifted:
+                block -= means
+        inner, border, corner = None, np.zeros(dim), 0.0
+        for piece, block in zip(pieces, blocks, strict=True):
+            roots = np.sqrt(piece.row_weights)
+            if (roots != 1).any():
+                scale_rows(block, roots)
+            inner = gram(block) if inner is None else inner + gram(block)
+            if piece.has_intercept:
+                border, corner = border + block.T @ roots, corner + roots @ roots
+        if not shifted:
+            return np.asarray(inner), means
+        hessian = np.empty((dim + 1, dim + 1))
+        hessian[:dim, :dim], hessian[dim, dim] = inner, corner
+        hessian[dim, :dim] = hessian[:dim, dim] = border
+        return hessian, means

@@ -1,0 +1,97 @@
+"""Proofs in floating point: strict inequalities that survive every rounding error."""
+
+import math
+
+import numpy as np
+from flint import fmpq
+
+from polygauge.certify.evidence import Evidence, Interval, Minimiser, Verdict
+from polygauge.certify.expansion import Expansion, expand
+from polygauge.certify.rounding import FLOOR, SAFETY, accurate_totals, gamma, gamma_compensated
+from polygauge.gauges import Gauge, Pattern
+from polygauge.inputs import Floats
+from polygauge.problem import Problem
+from polygauge.rationals import ZERO, rational
+
+_METHOD = "floating point with bounded rounding errors"
+
+
+def by_enclosure(problem: Problem, witness: Floats, answer: Floats) -> Evidence:
+    """Try to enclose a minimiser with the witness's pattern; else bound the optimum by duality."""
+    gauge = problem.penalty
+    pattern = gauge._pattern(witness[:-1])
+    expansion = expand(problem.loss, witness, pattern._space.members)
+    value = _objective(gauge, expansion)
+    found = _enclose_minimiser(pattern, expansion)
+    if isinstance(found, str):
+        minimiser, obstacle, lower = None, found, _dual_bound(gauge, expansion)
+    else:
+        (minimiser, descent), obstacle = found, ""
+        lower = max(value.low - rational(descent), ZERO)
+    optimum = Interval(lower, value.high)
+    if answer is not witness:
+        pattern = gauge._pattern(answer[:-1])
+        value = _objective(gauge, expand(problem.loss, answer, pattern._space.members))
+    norms = expansion.norms
+    return Evidence(answer, pattern, value, optimum, norms, minimiser, _METHOD, obstacle=obstacle)
+
+
+def _objective(gauge: Gauge, expansion: Expansion) -> Interval:
+    penalty = gauge._value(expansion.point[:-1])
+    slack = gamma(gauge.size + 4) * penalty + FLOOR**2
+    if not math.isfinite(expansion.high + penalty + slack):
+        return Interval(ZERO, None)
+    low = rational(expansion.low) + max(rational(penalty) - rational(slack), ZERO)
+    return Interval(low, rational(expansion.high) + rational(penalty) + rational(slack))
+
+
+def _enclose_minimiser(pattern: Pattern, expansion: Expansion) -> tuple[Minimiser, float] | str:
+    """Return the minimiser and a bound on how far the optimum is below the point, or the obstacle.
+
+    The penalty is linear on the pattern's cone. The stationary point of that smooth problem has a
+    slope that meets the face's equalities. If it stays in the cone and its slope meets the face's
+    inequalities strictly, it is a minimiser; and any other would lie in the same pattern space,
+    where the loss is strictly convex.
+    """
+    face, space, point = pattern._face, pattern._space, expansion.point
+    pull = float(face.scale) * accurate_totals(face.weights, space.starts)
+    pull_error = (gamma_compensated(pattern.size) + gamma(2)) * pull + FLOOR**2
+    enclosure = expansion.enclose(space, pull, pull_error)
+    if enclosure is None:
+        return "the loss is not clearly strictly convex on the pattern space"
+    if not math.isfinite(enclosure.descent + enclosure.slope_radius.sum() + enclosure.radius.sum()):
+        return "a rounding bound overflowed"
+    heights = space.heights(point)
+    # Rounding is monotone, so these ends are strictly ordered only if the exact ones are.
+    above, below = pattern._walls(heights - enclosure.radius, heights + enclosure.radius)
+    if not (above > below).all():
+        return "the minimiser on the pattern space may have another pattern"
+    if not face.bound(expansion.slope, enclosure.slope_radius).all_strict():
+        return "an inequality of the subdifferential is tight or fails"
+    radius = abs(space.fill(np.zeros(len(point)), enclosure.radius))
+    radius[-1] = enclosure.intercept_radius
+    return Minimiser(pattern, point, radius, Verdict.PROVED), enclosure.descent
+
+
+def _dual_bound(gauge: Gauge, expansion: Expansion) -> fmpq:
+    """Bound the optimum from below by a multiple t of a residual.
+
+    The residual is that of the exact minimiser over the unpenalised directions, so its slope s
+    vanishes along them. For t * polar(s) <= 1 the dual value is (2t - t^2) * loss + t * s @ x.
+    """
+    free = gauge._pattern(np.zeros(gauge.size))._space
+    enclosure = expansion.enclose(free, np.zeros(free.dim), np.zeros(free.dim))
+    if enclosure is None:
+        return ZERO
+    slope, radius = expansion.slope[:-1].copy(), enclosure.slope_radius[:-1].copy()
+    slope[free.members] = radius[free.members] = 0
+    x, largest = expansion.point[:-1], abs(slope) + radius
+    polar = gauge._polar(largest) * (1 + gamma(2 * gauge.size + 8))
+    work = float(slope @ x)
+    work_error = SAFETY * float((radius + gamma(gauge.size) * abs(slope)) @ abs(x)) + FLOOR**2
+    # A weight that underflows when it is scaled makes the polar inexact, but also this large.
+    if not (polar < 1 / FLOOR and math.isfinite(work + work_error + enclosure.descent)):
+        return ZERO
+    t = 1 / rational(max(polar, 1.0))
+    loss = max(rational(expansion.low) - rational(enclosure.descent), ZERO)
+    return max((2 - t) * t * loss + t * (rational(work) - rational(work_error)), ZERO)

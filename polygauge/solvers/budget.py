@@ -1,0 +1,42 @@
+"""The limits of one solve."""
+
+import math
+import time
+
+from polygauge.certify.rational_loss import ALLOWANCE
+
+
+class Budget:
+    """Counts iterations and time against their limits."""
+
+    def __init__(self, max_iter: int, time_limit: float = math.inf, verbose: bool = False) -> None:
+        self._max_iter, self._time_limit, self._verbose = max_iter, time_limit, verbose
+        self._start = time.perf_counter()
+        self.iterations = 0
+
+    @property
+    def elapsed(self) -> float:
+        """Seconds since the start."""
+        return time.perf_counter() - self._start
+
+    @property
+    def iterations_left(self) -> int:
+        """How many more iterations may run."""
+        return self._max_iter - self.iterations
+
+    @property
+    def limit_reached(self) -> str:
+        """The name of the limit that has been reached, or an empty string."""
+        if self.iterations_left <= 0:
+            return "max_iter"
+        return "time_limit" if self.elapsed >= self._time_limit else ""
+
+    @property
+    def exact_allowance(self) -> float:
+        """The work in exact arithmetic that the time left permits."""
+        return max(min(ALLOWANCE, 1e6 * (self._time_limit - self.elapsed)), 0.0)
+
+    def report(self, message: str) -> None:
+        """Print a line of progress, if that was asked for."""
+        if self._verbose:
+            print(f"{self.elapsed:8.3f} s  {self.iterations:7d} iterations  {message}", flush=True)

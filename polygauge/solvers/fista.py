@@ -1,0 +1,113 @@
+"""Accelerated proximal gradient steps (Beck and Teboulle 2009) with a step that adapts."""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from polygauge.gauges.l1 import soft_threshold
+from polygauge.gauges.sorted_prox import pool, sort_if_nearly_sorted
+from polygauge.inputs import Floats, Ints
+from polygauge.solvers.hessian import Hessian, dot, multiply
+
+
+@njit(cache=True, nogil=True)
+def _heapsort(values: Floats, indices: Ints) -> None:
+    """Sort both by falling magnitude. Numba's own sorts take seconds to compile."""
+    first, end = len(values) // 2, len(values)
+    while end > 1:
+        if first > 0:
+            first -= 1
+            value, index = values[first], indices[first]
+        else:
+            end -= 1
+            value, index = values[end], indices[end]
+            values[end], indices[end] = values[0], indices[0]
+        slot = first
+        while 2 * slot + 1 < end:
+            child = 2 * slot + 1
+            child += child + 1 < end and abs(values[child + 1]) < abs(values[child])
+            if abs(values[child]) >= abs(value):
+                break
+            values[slot], indices[slot] = values[child], indices[child]
+            slot = child
+        values[slot], indices[slot] = value, index
+
+
+@njit(cache=True, nogil=True)
+def _sorted_prox(v: Floats, weights: Floats, step: float, ranking: Ints, out: Floats) -> None:
+    """The sorted-L1 prox, sorting from the last call's ranking, which it updates."""
+    values, small = np.empty(len(v)), np.empty(len(v), np.int64)
+    floor = step * weights[-1]
+    count = skipped = 0
+    for k in range(len(v)):
+        index = ranking[k]
+        out[k] = 0.0
+        ranking[count], values[count], small[skipped] = index, v[index], index
+        is_large = abs(v[index]) > floor
+        count += is_large
+        skipped += not is_large
+    for k in range(skipped):
+        ranking[count + k] = small[k]
+    if not sort_if_nearly_sorted(values[:count], ranking[:count]):
+        _heapsort(values[:count], ranking[:count])
+    pool(values[:count], ranking[:count], weights, step, out)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def fista(
+    hessian: Hessian,
+    linear: Floats,
+    ordered: bool,
+    weights: Floats,
+    state: Floats,
+    ranking: Ints,
+    curvature: float,
+    momentum: float,
+    most: int,
+) -> tuple[int, float, float, bool]:
+    """Take up to ``most`` steps on ``0.5 * x @ H @ x - linear @ x + penalty(x)``.
+
+    The rows of ``state`` are x, the extrapolated point z, H @ x and H @ z; a momentum of 0 starts
+    afresh from x. Returns the number of steps, the curvature and the momentum to go on with, and
+    whether x has stopped moving.
+    """
+    x, z, hx, hz = state[0], state[1], state[2], state[3]
+    size = len(x)
+    v, new, h_new = np.empty(size), np.empty(size), np.empty(size)
+    if momentum == 0:
+        multiply(hessian, x, hx)
+        for j in range(size):
+            z[j], hz[j] = x[j], hx[j]
+        momentum = 1.0
+    for iteration in range(most):
+        # Ties make the curvature along the moves far lower than the largest eigenvalue.
+        curvature *= 0.95
+        while True:
+            step = 1 / curvature
+            for j in range(size):
+                v[j] = z[j] + step * (linear[j] - hz[j])
+            if ordered:
+                _sorted_prox(v, weights, step, ranking, new)
+            else:
+                soft_threshold(v, weights, step, new)
+            multiply(hessian, new, h_new)
+            length = bend = turn = 0.0
+            for j in range(size):
+                move = new[j] - z[j]
+                length += move * move
+                bend += move * (h_new[j] - hz[j])
+                turn += move * (new[j] - x[j])
+            if not length > 1e-31 * dot(new, new):
+                return iteration + 1, curvature, 0.0, True
+            if not bend > curvature * length:
+                break
+            curvature = max(1.3 * curvature, bend / length)
+        # Restart when the step turns against the motion (O'Donoghue and Candès 2015).
+        momentum = 1.0 if turn < 0 else momentum
+        following = (1 + math.sqrt(1 + 4 * momentum * momentum)) / 2
+        carry, momentum = (momentum - 1) / following, following
+        for j in range(size):
+            z[j], hz[j] = new[j] + carry * (new[j] - x[j]), h_new[j] + carry * (h_new[j] - hx[j])
+            x[j], hx[j] = new[j], h_new[j]
+    return most, curvature, momentum, False
