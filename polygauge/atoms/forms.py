@@ -1,0 +1,126 @@
+"""Linear forms: each gauge as a small linear programme, for all columns of a matrix at once.
+
+Every form has one new variable z, with a column for each column of x, whose first rows bound
+``abs(x)``. Weights multiply z alone, so Parameters in the weights and in x together stay DPP.
+"""
+
+from functools import partial, singledispatch
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+
+from polygauge.atoms.internals import Epigraph
+from polygauge.atoms.network import count_comparators, sorting_network
+from polygauge.gauges import L1, Gauge, SortedL1
+from polygauge.inputs import Floats, Ints
+
+# How many rows of the assignment form cost a solver as much as one comparator, as measured on
+# least squares. A network fills its factorisation in, and has many more variables to pivot on.
+_ROWS_PER_COMPARATOR = {"SCS": 7, "OSQP": 7, "ECOS": 24, "HIGHS": 40}
+_USUAL_ROWS_PER_COMPARATOR = 11
+
+
+@singledispatch
+def linear_form(gauge: Gauge, x: cp.Expression, solver: str | None) -> Epigraph:
+    """Return the gauge of each column of the affine matrix x."""
+    raise NotImplementedError(f"{type(gauge).__name__} has no linear form for cvxpy's solvers")
+
+
+@linear_form.register
+def _l1_form(gauge: L1, x: cp.Expression, solver: str | None) -> Epigraph:
+    return _weighted_sum(x, float(gauge.scale) * gauge.weights)
+
+
+@linear_form.register
+def _sorted_l1_form(gauge: SortedL1, x: cp.Expression, solver: str | None) -> Epigraph:
+    weights, scale = gauge.weights, float(gauge.scale)
+    if weights[0] == weights[-1]:
+        return _weighted_sum(x, scale * weights)
+    levels, counts = np.unique(weights[weights > 0], return_counts=True)
+    if prefers_network(gauge.size, len(levels), solver):
+        return _network(x, scale * weights)
+    return _assignment(x, levels, counts, scale)
+
+
+def parametric_form(weights: cp.Expression, x: cp.Expression, solver: str | None) -> Epigraph:
+    """Return the sorted-L1 norm of each column of x, for weights that may change between solves."""
+    size = x.shape[0]
+    vector = cp.vec(weights, order="F")
+    if prefers_network(size, size, solver):
+        value, constraints = _network(x, vector)
+    else:
+        value, constraints = _assignment(x, vector, np.ones(size), 1.0)
+    # cvxpy compiles once, but asks this zero for its value at every solve.
+    return value + cp.CallbackParam(partial(_zero_if_valid, weights)), constraints
+
+
+def _zero_if_valid(weights: cp.Expression) -> float:
+    current_gauge(weights.value)
+    return 0.0
+
+
+def current_gauge(weights: Any) -> SortedL1:
+    """Return the sorted-L1 norm for the value of a weight expression, or say what is wrong."""
+    return SortedL1(weights.toarray() if sp.issparse(weights) else weights)
+
+
+def prefers_network(size: int, levels: int, solver: str | None) -> bool:
+    """Whether a sorting network beats the assignment form for so many distinct weights."""
+    cost = _ROWS_PER_COMPARATOR.get(solver or "", _USUAL_ROWS_PER_COMPARATOR)
+    # Beyond six wires there are two comparators for each, which settles most cases uncounted.
+    return levels > 2 * cost and size * levels > cost * count_comparators(size)
+
+
+def _weighted_sum(x: cp.Expression, weights: Floats) -> Epigraph:
+    z = cp.Variable(x.shape)
+    return weights @ z, [z >= x, z >= -x]
+
+
+def _assignment(x: cp.Expression, levels: Any, counts: Any, scale: float) -> Epigraph:
+    """The dual of assigning coordinates to weights, with a row for each coordinate and level.
+
+    It is ``min sum(t) + counts @ q`` where ``t[i] + q[k] >= levels[k] * u[i]`` and ``t >= 0``.
+    """
+    size, count = x.shape[0], len(counts)
+    width = 2 * size + count
+    z = cp.Variable((width, x.shape[1]))
+    level, u = np.divmod(np.arange(size * count), size)
+    t, q = size + u, 2 * size + level
+    if isinstance(levels, cp.Expression):
+        products = cp.multiply(levels[level[:, None]], _rows(width, (1, u)) @ z)
+        covered = _rows(width, (1, t), (1, q)) @ z >= products
+    else:
+        covered = _rows(width, (-levels[level], u), (1, t), (1, q)) @ z >= 0
+    cost = scale * np.concatenate([np.zeros(size), np.ones(size), counts])
+    magnitudes = z[:size]
+    return cost @ z, [magnitudes >= x, magnitudes >= -x, covered, z[size : 2 * size] >= 0]
+
+
+def _network(x: cp.Expression, weights: Any) -> Epigraph:
+    """A sorting network whose comparators keep the sum, and may overshoot the larger input.
+
+    Overshooting moves mass towards larger weights, so the least cost is that of sorting. This is
+    the dual of Goemans's description of the permutahedron (2015).
+    """
+    size = x.shape[0]
+    first, second, outputs = sorting_network(size)
+    width = size + 2 * len(first)
+    z = cp.Variable((width, x.shape[1]))
+    larger = np.arange(size, width, 2)
+    dominates = _rows(width, (1, np.tile(larger, 2)), (-1, np.concatenate([first, second])))
+    keeps_sum = _rows(width, (1, larger), (1, larger + 1), (-1, first), (-1, second))
+    magnitudes = z[:size]
+    constraints = [magnitudes >= x, magnitudes >= -x, dominates @ z >= 0, keeps_sum @ z == 0]
+    return weights @ (_rows(width, (1, outputs)) @ z), constraints
+
+
+def _rows(width: int, *entries: tuple[Any, Ints]) -> sp.csc_array:
+    """Return the matrix whose row r has ``values[r]`` at ``columns[r]``, for each such pair."""
+    columns = np.column_stack([columns for _, columns in entries])
+    values = np.empty(columns.shape)
+    for k, (value, _) in enumerate(entries):
+        values[:, k] = value
+    starts = np.arange(0, columns.size + 1, len(entries))
+    return sp.csr_array((values.ravel(), columns.ravel(), starts), (len(columns), width)).tocsc()

@@ -1,0 +1,159 @@
+"""Every use of cvxpy's private API, so that a new release can break this file alone."""
+
+from collections.abc import Callable
+from typing import Any
+
+import cvxpy as cp
+import cvxpy.atoms
+import cvxpy.settings
+import scipy.sparse as sp
+from cvxpy.atoms.affine.add_expr import AddExpression
+from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
+from cvxpy.atoms.affine.hstack import Hstack
+from cvxpy.atoms.affine.index import index, special_index
+from cvxpy.atoms.affine.promote import Promote
+from cvxpy.atoms.affine.sum import Sum
+from cvxpy.atoms.affine.transpose import transpose
+from cvxpy.atoms.affine.unary_operators import NegExpression
+from cvxpy.atoms.affine.vstack import Vstack
+from cvxpy.atoms.atom import Atom
+from cvxpy.atoms.elementwise.power import Power, PowerApprox
+from cvxpy.atoms.pnorm import Pnorm, PnormApprox
+from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
+from cvxpy.reductions.solution import Solution
+from cvxpy.reductions.solvers.constant_solver import ConstantSolver
+from cvxpy.reductions.solvers.solving_chain import SolvingChain
+from cvxpy.utilities.debug_tools import build_non_disciplined_error_msg
+
+# An affine expression, and the linear constraints under which it bounds an atom from above.
+Epigraph = tuple[cp.Expression, list[cp.Constraint]]
+
+# By exact type: a subclass may mean something else, as multiply does under MulExpression.
+_OPERATIONS = {
+    AddExpression: "add",
+    NegExpression: "negate",
+    cp.multiply: "multiply",
+    DivExpression: "divide",
+    MulExpression: "matmul",
+    Sum: "sum",
+    Promote: "broadcast",
+    cp.broadcast_to: "broadcast",
+    cp.reshape: "reshape",
+    cp.conj: "reshape",
+    transpose: "transpose",
+    index: "index",
+    special_index: "index",
+    Hstack: "stack",
+    Vstack: "stack",
+    cp.abs: "abs",
+    cp.max: "max",
+    cp.min: "min",
+    cp.norm1: "norm1",
+    cp.norm_inf: "norm_inf",
+    cp.quad_over_lin: "quad_over_lin",
+}
+
+
+def operation(expr: cp.Expression) -> str:
+    """Name what the top node of an expression does; "other" if the reader has no use for it."""
+    kind = type(expr)
+    if kind in _OPERATIONS:
+        return _OPERATIONS[kind]
+    if isinstance(expr, cp.Variable):
+        return "variable"
+    if isinstance(expr, cp.Constant | cp.Parameter):
+        return "data"
+    # cvxpy rounds exponents to nearby fractions, so look at the one that the user gave.
+    if kind in (Power, PowerApprox) and expr.p.value == 2:
+        return "square"
+    if kind in (Pnorm, PnormApprox) and expr.original_p == 2:
+        return "norm2"
+    return "other"
+
+
+class PolyhedralAtom(Atom):
+    """A convex, piecewise-linear atom, with cvxpy's private hooks given public counterparts."""
+
+    def jacobians(self, values: list[Any]) -> list[sp.csc_array | None]:
+        """Return an (argument size, atom size) matrix for each argument, in column-major order."""
+        raise NotImplementedError
+
+    def epigraph(self, args: list[cp.Expression], solver: str | None) -> Epigraph:
+        """Return the linear form at affine arguments. cvxpy does not rewrite it any further."""
+        raise NotImplementedError
+
+    def is_atom_convex(self) -> bool:
+        return True
+
+    def is_atom_concave(self) -> bool:
+        return False
+
+    def is_pwl(self) -> bool:
+        return bool(self.args[0].is_pwl())
+
+    def _grad(self, values: list[Any]) -> list[sp.csc_array | None]:
+        return self.jacobians(values)
+
+    def _supports_diffengine(self) -> bool:
+        # Outside DPP, have Parameters replaced by values: known weights allow a smaller form.
+        return not any(arg.parameters() for arg in self.args[1:])
+
+
+def register_atom(kind: type[PolyhedralAtom]) -> None:
+    """Let cvxpy compile an atom."""
+    CANON_METHODS[kind] = _canonicalize
+    # SCS refuses a problem without constraints unless some atom is known to add inequalities.
+    listed = getattr(cvxpy.atoms, "NONNEG_ATOMS", None) or cvxpy.atoms.NONPOS_ATOMS
+    listed.append(kind)
+
+
+def _canonicalize(expr: PolyhedralAtom, args: list[Any], solver_context: Any = None) -> Epigraph:
+    solver = getattr(solver_context, "solver_name", None)
+    return expr.epigraph(args, solver.upper() if isinstance(solver, str) else None)
+
+
+def register_method(name: str, method: Callable[..., float]) -> None:
+    """Make ``prob.solve(method=name)`` call the method."""
+    cp.Problem.register_solve(name, method)
+
+
+def require_well_posed(prob: cp.Problem) -> None:
+    """Raise the errors of a plain solve, which cvxpy skips for a registered method."""
+    for parameter in prob.parameters():
+        if parameter.value is None:
+            raise cp.error.ParameterError(
+                f"the Parameter {parameter.name()} has no value; set its .value before solving"
+            )
+    if not prob.is_dcp():
+        parts = build_non_disciplined_error_msg(prob, "DCP")
+        raise cp.DCPError(f"Problem does not follow DCP rules. Specifically:\n{parts}")
+
+
+class _Finished(ConstantSolver):
+    """Stands in for a solver whose results are already in cvxpy's terms."""
+
+    def name(self) -> str:
+        return "POLYGAUGE"
+
+
+def store_results(
+    prob: cp.Problem,
+    status: str,
+    value: float,
+    values: dict[int, Any],
+    *,
+    setup_time: float,
+    solve_time: float,
+    iterations: int,
+    extra_stats: Any,
+) -> None:
+    """Set the status, the variables (by id) and the statistics, as a plain solve does."""
+    stats = {
+        cvxpy.settings.SETUP_TIME: setup_time,
+        cvxpy.settings.SOLVE_TIME: solve_time,
+        cvxpy.settings.NUM_ITERS: iterations,
+        cvxpy.settings.EXTRA_STATS: extra_stats,
+    }
+    chain = SolvingChain(reductions=[_Finished()])
+    prob.unpack_results(Solution(status, value, values, {}, stats), chain, [None])
+    prob._compilation_time = setup_time
