@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import string
 from fractions import Fraction
 from typing import Any, TypeVar
 
@@ -9,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+Floats = NDArray[Any]  # always float64; a narrower type fights the stubs at every operation
 Ints = NDArray[np.int64]
 # Floats, or exact rationals in an array of objects.
 Numbers = NDArray[Any]
@@ -67,8 +68,8 @@ def sum_of_squares(array: Floats) -> float:
     if array.flags.forc:
         flat = array.ravel(order="K")
         return float(np.vdot(flat, flat))
-    axes = list(range(array.ndim))
-    return float(np.einsum(array, axes, array, axes, []))
+    axes = string.ascii_letters[: array.ndim]
+    return float(np.einsum(f"{axes},{axes}->", array, array))
 
 
 def require_finite(array: Floats, name: str) -> float:
@@ -121,14 +122,11 @@ def as_scale(value: Any, name: str) -> Fraction:
         raise ValueError(f"{name} is {value}; pass a finite number")
     if scale.numerator < 0:
         raise ValueError(f"{name} is negative ({value}); pass 0 or more")
-    if scale and not _SCALE_RANGE[0] <= scale <= _SCALE_RANGE[1]:
+    if scale and (scale > 2**200 or not SMALLEST <= float(scale) <= LARGEST):
         raise ValueError(
             f"{name} must be 0 or between {SMALLEST:g} and {LARGEST:g}; change the units"
         )
     return scale
-
-
-_SCALE_RANGE = Fraction(SMALLEST), Fraction(LARGEST)
 
 
 def as_count(value: Any, name: str, least: int = 1, most: int = MAX_SIZE) -> int:

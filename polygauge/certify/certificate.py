@@ -52,6 +52,7 @@ class Certificate:
     intercept: float
     tol: float
     repaired: Floats | None
+    _objective: float
     _method: str
     _obstacle: str
     assumptions: tuple[str, ...] = ()
@@ -65,7 +66,7 @@ class Certificate:
         lines = [
             self._headline(),
             f"  optimal value in [{self.lower!r}, {self.upper!r}]",
-            f"  the answer is at most {_at_most(self.gap)} above it (relative tolerance {self.tol:g})",
+            f"  the answer is at most {_at_most(self.gap)} above it (tol {self.tol:g}, relative)",
         ]
         if self.repaired is not None:
             lines.append(f"  an exact minimiser is within {_at_most(self.distance)} in every entry")

@@ -13,7 +13,7 @@ from polygauge.certify.rational_loss import ALLOWANCE, TooCostlyError
 from polygauge.certify.rounding import FLOOR, gamma
 from polygauge.inputs import Floats, as_vector, read_only
 from polygauge.problem import Problem
-from polygauge.rationals import rational, round_down, round_up
+from polygauge.rationals import nearest, rational, round_down, round_up
 
 # "Up to rounding": every entry is within this much of an exact minimiser's, relative to itself.
 ROUNDING = 2.0**-50
@@ -99,6 +99,7 @@ def _judge(problem: Problem, evidence: Evidence, tol: float) -> Certificate:
         intercept=float(answer[-1]),
         tol=tol,
         repaired=None if minimiser is None else minimiser.point[:-1].copy(),
+        _objective=math.inf if value.high is None else nearest(value.middle + offset),
         _method=evidence.method,
         _obstacle=obstacle,
     )

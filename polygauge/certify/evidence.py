@@ -43,6 +43,11 @@ class Interval(NamedTuple):
     low: fmpq
     high: fmpq | None
 
+    @property
+    def middle(self) -> fmpq:
+        """The midpoint."""
+        return (self.low + self.high) / 2
+
 
 class Minimiser(NamedTuple):
     """An exact minimiser, proved to have this pattern and to lie within ``point ± radius``."""

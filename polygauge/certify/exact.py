@@ -83,7 +83,11 @@ def by_rationals(
     first = _examine(exact, witness.point)
     own = first
     if not may_replace and not np.array_equal(known.answer, witness.point):
-        own = _examine(exact, known.answer) if not first.unique else _Finding(None, first.unique, False)
+        own = (
+            _examine(exact, known.answer)
+            if not first.unique
+            else _Finding(None, first.unique, False)
+        )
     findings = [own, first]
     if witness.rival is not None and first.unique is Verdict.UNDECIDED:
         findings.append(_examine(exact, witness.rival))
@@ -154,5 +158,7 @@ def _rounded_minimiser(exact: RationalProblem, point: Numbers, unique: Verdict) 
     near = np.append(pattern._round(point), rounded(point[-1:]))
     if not np.isfinite(near).all():
         raise OverflowError
-    radius = [round_up(abs(a - rational(b))) if a else 0.0 for a, b in zip(point, near, strict=True)]
+    radius = [
+        round_up(abs(a - rational(b))) if a else 0.0 for a, b in zip(point, near, strict=True)
+    ]
     return Minimiser(pattern, near, np.array(radius), unique)

@@ -26,7 +26,7 @@ from polygauge.certify.rounding import (
 )
 from polygauge.gauges.groups import Groups
 from polygauge.inputs import Floats, Ints
-from polygauge.problem.design import Design, gram, merge_columns, scale_rows, take_columns
+from polygauge.problem.blocks import Block, DenseBlock, take_columns
 from polygauge.problem.loss import Loss, Squares
 
 # The Gram matrix of this many clusters takes 2 GB.
@@ -52,21 +52,21 @@ class Expansion(ABC):
 
     def __init__(self, loss: Loss, point: Floats, columns: Ints) -> None:
         self.point, self._loss, self._columns = point, loss, columns
-        self._blocks: list[Design] = []
+        self._blocks: list[Block] = []
         self._residuals: list[Floats] = []
         value = padded = errors = 0.0
         for piece in loss._pieces:
             residual, error = self._residual(piece)
             weights = _padded_weights(piece)
             self._residuals.append(residual)
-            value += piece.row_weights @ residual**2
-            padded += weights @ residual**2
-            errors += weights @ error**2 if weights.max() <= HEAVIEST else math.inf
+            value += float(piece.row_weights @ residual**2)
+            padded += float(weights @ residual**2)
+            errors += float(weights @ error**2) if weights.max() <= HEAVIEST else math.inf
         # The length of a sum over all rows, with the operations that come before and after it.
         self._extra = len(loss._pieces) + _WEIGHT_ROUNDINGS + 2
         self._rows = max(len(piece.y) for piece in loss._pieces)
         # The computed residual, and its distance from the true one, in the weighted norm.
-        self._norm, self._error = float(norm_bound(padded)), float(norm_bound(errors))
+        self._norm, self._error = norm_bound(padded), norm_bound(errors)
         slack = gamma(self._rows + self._extra) * self._norm * self._norm
         slack = SAFETY * (slack + self._error * (2 * self._norm + self._error))
         self.low, self.high = max((value - slack) / 2, 0.0), (value + slack) / 2
@@ -137,7 +137,7 @@ class SeparableExpansion(Expansion):
 
     @property
     def norms(self) -> Floats:
-        return np.asarray(norm_bound(self._sums[2] + FLOOR))
+        return norm_bound(self._sums[2] + FLOOR)
 
     def slope_radius(self, moves: Floats) -> Floats:
         _, error, curvature = self._sums
@@ -162,21 +162,24 @@ class CoupledExpansion(Expansion):
     def _sums(self) -> tuple[Floats, Floats, Floats]:
         """The slope, the norms, and the slope's error if the computed residual were exact."""
         slope, squares = np.zeros(len(self.point)), np.zeros(len(self.point))
-        accurate = np.zeros(len(self._columns))
+        accurate, magnitudes = np.zeros((2, len(self._columns)))
         pieces = zip(self._loss._pieces, self._residuals, self._blocks, strict=True)
         for piece, residual, block in pieces:
             weighted, weights = piece.row_weights * residual, _padded_weights(piece)
             add_correlations(piece.X, weighted, weights, slope, squares)
-            accurate += accurate_transposed(block, weighted)
+            dots, sizes = accurate_transposed(block, weighted)
+            accurate, magnitudes = accurate + dots, magnitudes + sizes
             if piece.has_intercept:
                 slope[-1] += accurate_totals(weighted, np.array([0, len(weighted)]))[0]
                 squares[-1] += weights.sum()
         slope[self._columns] = accurate
-        norms = np.asarray(norm_bound(squares))
+        norms = norm_bound(squares)
         # By Cauchy-Schwarz, the terms of each product add up to at most norms * self._norm.
         errors = (gamma(self._rows + self._extra) * self._norm) * norms
-        small = (gamma_compensated(self._rows) + gamma(self._extra)) * self._norm
-        errors[self._columns], errors[-1] = small * norms[self._columns], small * norms[-1]
+        small = gamma_compensated(self._rows) + gamma(self._extra)
+        underflow = U * U * self._norm * norms[self._columns]
+        errors[self._columns] = small * magnitudes + underflow
+        errors[-1] = small * self._norm * norms[-1]
         return slope, norms, errors
 
     @property
@@ -216,7 +219,7 @@ class CoupledExpansion(Expansion):
                 lengths = np.append(lengths + abs(means) * norms[-1], norms[-1])
             if not (hessian.diagonal() > FLOOR**2).all():
                 return None
-            scaling = hessian.diagonal() ** -0.5
+            scaling = 1 / np.sqrt(hessian.diagonal())
             spread = norm_bound(np.square(lengths * scaling).sum())
             drift = gamma(int(space.sizes.max(initial=0)) + self._extra) * spread
             smallest = smallest_singular_value(hessian, scaling, self._rows + self._extra) - drift
@@ -234,13 +237,13 @@ class CoupledExpansion(Expansion):
 
     def _diagonal_curvature(self, space: Groups, lengths: Floats) -> Floats | None:
         """Return a scaling under which ridge terms alone give singular values of 1 or more."""
-        ridge = np.zeros(space.dim)
-        for piece in self._loss._pieces:
-            if piece.is_separable:
-                ridge += space.totals(piece.row_weights[space.members])
-        if self._loss.has_intercept or not (ridge > 2.0**-16 * lengths**2 + FLOOR).all():
+        ridges = [piece for piece in self._loss._pieces if piece.is_separable]
+        if self._loss.has_intercept or (space.dim and not ridges):
             return None
-        return SAFETY * ridge**-0.5
+        ridge = np.zeros(space.dim)
+        for piece in ridges:
+            ridge += space.totals(piece.row_weights[space.members])
+        return SAFETY / np.sqrt(ridge) if (ridge > 2.0**-16 * lengths**2 + FLOOR).all() else None
 
     def _hessian(self, space: Groups) -> tuple[Floats, Floats]:
         """Return the weighted Gram matrix of Z - means, then the intercept; and those means."""
@@ -248,23 +251,25 @@ class CoupledExpansion(Expansion):
         blocks, self._blocks = self._blocks, []
         if not blocks or space.members is not self._columns:
             blocks = [take_columns(piece.X, space.members) for piece in pieces]
-        blocks = [merge_columns(block, space) for block in blocks]
+        blocks = [block.merged(space) for block in blocks]
         # Any means are right; these keep columns that are far from centred well conditioned.
         means = np.zeros(dim)
-        shifted = [(p.row_weights, z) for p, z in zip(pieces, blocks, strict=True) if p.has_intercept]
-        if shifted and all(isinstance(block, np.ndarray) for _, block in shifted):
+        pairs = zip(pieces, blocks, strict=True)
+        shifted = [(piece.row_weights, block) for piece, block in pairs if piece.has_intercept]
+        dense = [block for _, block in shifted if isinstance(block, DenseBlock)]
+        if shifted and len(dense) == len(shifted):
             total = sum(weights.sum() for weights, _ in shifted) + FLOOR
-            means += sum(weights @ block for weights, block in shifted) / total
-            for _, block in shifted:
-                block -= means
+            means += sum(block.transposed(weights) for weights, block in shifted) / total
+            for centred in dense:
+                centred.columns -= means[:, None]
         inner, border, corner = None, np.zeros(dim), 0.0
         for piece, block in zip(pieces, blocks, strict=True):
-            roots = np.sqrt(piece.row_weights)
-            if (roots != 1).any():
-                scale_rows(block, roots)
-            inner = gram(block) if inner is None else inner + gram(block)
+            roots = piece.row_roots
+            if piece.is_weighted:
+                block.scale_rows(roots)
+            inner = block.gram() if inner is None else inner + block.gram()
             if piece.has_intercept:
-                border, corner = border + block.T @ roots, corner + roots @ roots
+                border, corner = border + block.transposed(roots), corner + float(roots @ roots)
         if not shifted:
             return np.asarray(inner), means
         hessian = np.empty((dim + 1, dim + 1))

@@ -7,7 +7,7 @@ from flint import fmpq, fmpq_mat
 
 from polygauge.gauges.groups import Groups
 from polygauge.inputs import Ints, Numbers
-from polygauge.problem.design import take_columns
+from polygauge.problem.blocks import DenseBlock, take_columns
 from polygauge.problem.loss import Loss, Squares
 from polygauge.rationals import (
     ZERO,
@@ -139,11 +139,11 @@ class _RationalPiece:
         """Return the columns as the rows of a matrix."""
         missing = np.array([j for j in columns.tolist() if j not in self._known], np.int64)
         block = take_columns(self._X, missing)
-        if isinstance(block, np.ndarray):
-            converted = rationals(block.T)
+        if isinstance(block, DenseBlock):
+            converted = rationals(block.columns)
         else:
-            converted, entries = zeros(block.shape[::-1]), block.tocoo()
-            converted[entries.col, entries.row] = rationals(entries.data)
+            converted = zeros((len(missing), block.rows))
+            converted[block.owners, block.indices] = rationals(block.data)
         self._known.update(zip(missing.tolist(), converted, strict=True))
         matrix = np.empty((len(columns), len(self.y)), object)
         for row, j in enumerate(columns.tolist()):

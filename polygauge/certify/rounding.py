@@ -4,11 +4,14 @@ The model (Higham 2002, chapters 3 and 4): each operation is off by a factor wit
 product or quotient that underflows by at most 2**-1074 more. docs/certificates.md has the argument.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
 from polygauge.gauges.face import UNIT_ROUNDOFF as U
 from polygauge.inputs import Floats, Ints, read_only
+from polygauge.problem.blocks import Block, DenseBlock
 from polygauge.problem.design import Design
 
 # A bound is itself computed in floats, from non-negative numbers, in chains of far fewer than
@@ -33,23 +36,24 @@ def gamma_compensated(terms: int) -> float:
     return gamma(2) + gamma(terms) ** 2
 
 
-def norm_bound(squares: float | Floats) -> float | Floats:
-    """Bound a norm from above, given its computed square."""
+def norm_bound(squares: Any) -> Any:
+    """Bound a norm, or an array of them, from above, given its computed square."""
     return SAFETY * np.sqrt(squares) + FLOOR
 
 
-def accurate_product(block: Design, x: Floats) -> tuple[Floats, Floats]:
+def accurate_product(block: Block, x: Floats) -> tuple[Floats, Floats]:
     """Return ``block @ x`` and ``abs(block) @ abs(x)``."""
-    if isinstance(block, np.ndarray):
-        return _add_rows(block.T, x)
-    return _scatter(block.data, block.indices, block.indptr, x, block.shape[0])
+    if isinstance(block, DenseBlock):
+        return _add_rows(block.columns, x)
+    return _scatter(block.data, block.indices, block.indptr, x, block.rows)
 
 
-def accurate_transposed(block: Design, r: Floats) -> Floats:
-    """Return ``block.T @ r``."""
-    if isinstance(block, np.ndarray):
-        return _dot_rows(block.T, r)
-    return accurate_totals(block.data * r[block.indices], block.indptr.astype(np.int64))
+def accurate_transposed(block: Block, r: Floats) -> tuple[Floats, Floats]:
+    """Return ``block.T @ r`` and ``abs(block).T @ abs(r)``."""
+    if isinstance(block, DenseBlock):
+        return _dot_rows(block.columns, r)
+    terms = block.data * r[block.indices]
+    return accurate_totals(terms, block.indptr), accurate_totals(abs(terms), block.indptr)
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -73,15 +77,17 @@ def accurate_totals(terms: Floats, starts: Ints) -> Floats:
 
 
 @njit(cache=True, nogil=True)
-def _dot_rows(rows: Floats, r: Floats) -> Floats:
-    totals = np.empty(len(rows))
+def _dot_rows(rows: Floats, r: Floats) -> tuple[Floats, Floats]:
+    totals, magnitudes = np.empty(len(rows)), np.empty(len(rows))
     for k in range(len(rows)):
-        total = lost = 0.0
+        total = lost = magnitude = 0.0
         for i in range(len(r)):
-            total, error = _two_sum(total, rows[k, i] * r[i])
+            term = rows[k, i] * r[i]
+            total, error = _two_sum(total, term)
             lost += error
-        totals[k] = total + lost
-    return totals
+            magnitude += abs(term)
+        totals[k], magnitudes[k] = total + lost, magnitude
+    return totals, magnitudes
 
 
 @njit(cache=True, nogil=True)
@@ -168,6 +174,7 @@ def _correlate_sparse(
     squares: Floats,
 ) -> None:
     for j in range(len(indptr) - 1):
-        for entry in range(indptr[j], indptr[j + 1]):
-            dots[j] += data[entry] * r[indices[entry]]
-            squares[j] += data[entry] * data[entry] * weights[indices[entry]]
+        for entry in range(np.uint64(indptr[j]), np.uint64(indptr[j + 1])):
+            value, row = data[entry], np.uint64(indices[entry])
+            dots[j] += value * r[row]
+            squares[j] += value * value * weights[row]

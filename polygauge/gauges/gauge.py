@@ -1,6 +1,5 @@
 """What every gauge offers."""
 
-import copy
 from abc import ABC, abstractmethod
 from fractions import Fraction
 from typing import Any, Self
@@ -90,7 +89,8 @@ class Gauge(ABC):
         return self * reciprocal(divisor, "the gauge's divisor")
 
     def _with(self, weights: Floats, scale: Fraction) -> Self:
-        other = copy.copy(self)
+        other = object.__new__(type(self))
+        other.__dict__.update(self.__dict__)
         if scale is not self._scale:
             other._scale = as_scale(scale, "the product of the gauge's factors")
         other._weights = weights

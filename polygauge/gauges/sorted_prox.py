@@ -2,7 +2,6 @@
 
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
 
 from polygauge.inputs import Floats, Ints
 
@@ -17,7 +16,7 @@ def sorted_prox(v: Floats, weights: Floats, step: float) -> Floats:
     index_mask = (1 << len(v).bit_length()) - 1
     keys = np.empty(len(v), np.int64)
     keys = keys[: _pack(v, step * weights[-1], index_mask, keys)]
-    keys.sort()
+    keys.view(np.float64).sort()
     values, out = np.empty(len(keys)), np.zeros(len(v))
     _unpack(v, index_mask, keys, values)
     if not sort_if_nearly_sorted(values, keys):
@@ -31,10 +30,10 @@ def sorted_prox(v: Floats, weights: Floats, step: float) -> Floats:
 def _pack(v: Floats, floor: float, index_mask: int, keys: Ints) -> int:
     """Write a key for each magnitude above the floor; the others end as zeros in any order."""
     bits = v.view(np.int64)
-    magnitude_mask = np.int64(0x7FFFFFFFFFFFFFFF) ^ index_mask
+    sign_bit = np.int64(-(2**63))
     count = 0
     for i in range(len(v)):
-        keys[np.uint64(count)] = (~bits[i] & magnitude_mask) | i
+        keys[np.uint64(count)] = (bits[i] & ~index_mask) | sign_bit | i
         count += abs(v[i]) > floor
     return count
 
@@ -66,41 +65,37 @@ def sort_if_nearly_sorted(values: Floats, indices: Ints) -> bool:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def pool(
-    values: Floats, indices: NDArray[np.int64], weights: Floats, step: float, out: Floats
-) -> None:
-    """Write the nonzeros of the prox to ``out[indices]``; ``values`` fall in magnitude."""
-    # The nonzeros end where the running sum of magnitude - weight peaks.
-    count = 0
-    since_peak = 0.0
-    for k in range(len(values)):
-        since_peak += abs(values[k]) - step * weights[k]
-        if since_peak > 0:
-            count, since_peak = k + 1, 0.0
-    sums, sizes = np.empty(count), np.empty(count)
-    depth = k = 0
+def pool(values: Floats, indices: Ints, weights: Floats, step: float, out: Floats) -> int:
+    """Write the nonzeros of the prox to ``out[indices]``, and return the number of clusters.
+
+    ``values`` fall in magnitude, and are overwritten.
+    """
+    count, one = len(values), np.uint64(1)
+    is_negative = np.empty(count, np.bool_)
+    sums, sizes = values, np.empty(count, np.int32)
+    # Runs that do not fall must be pooled. Equal magnitudes are among them, so they end up equal.
+    depth = k = np.uint64(0)
     while k < count:
-        total, size = abs(values[k]) - step * weights[k], 1.0
-        k += 1
-        # Take in what must join: equal magnitudes, and entries that would rise above the mean.
-        while k < count:
-            gain = abs(values[k]) - step * weights[k]
-            if gain * size < total and abs(values[k]) != abs(values[k - 1]):
-                if depth == 0 or sums[depth - 1] * size > total * sizes[depth - 1]:
-                    break
-                depth -= 1
-                total, size = total + sums[depth], size + sizes[depth]
-            else:
-                total, size = total + gain, size + 1
-                k += 1
-        while depth > 0 and sums[depth - 1] * size <= total * sizes[depth - 1]:
-            depth -= 1
+        is_negative[k] = values[k] < 0
+        total = previous = abs(values[k]) - step * weights[k]
+        size = 1
+        k += one
+        while k < count and abs(values[k]) - step * weights[k] >= previous:
+            is_negative[k] = values[k] < 0
+            previous = abs(values[k]) - step * weights[k]
+            total, size = total + previous, size + 1
+            k += one
+        while depth > 0 and sums[depth - one] * size <= total * sizes[depth - one]:
+            depth -= one
             total, size = total + sums[depth], size + sizes[depth]
         sums[depth], sizes[depth] = total, size
-        depth += 1
-    k = 0
+        depth += one
+    while depth > 0 and sums[depth - one] <= 0:
+        depth -= one
+    k = np.uint64(0)
     for block in range(depth):
-        height = max(sums[block] / sizes[block], 0.0)
-        for _ in range(int(sizes[block])):
-            out[np.uint64(indices[k])] = np.copysign(height, values[k]) + 0.0
-            k += 1
+        height = sums[block] / sizes[block]
+        for _ in range(sizes[block]):
+            out[np.uint64(indices[k])] = height * (1 - 2 * is_negative[k])
+            k += one
+    return np.int64(depth)  # type: ignore[return-value]

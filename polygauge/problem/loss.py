@@ -10,7 +10,8 @@ import scipy.sparse as sp
 
 from polygauge.gauges.gauge import reciprocal
 from polygauge.inputs import Floats, as_scale, as_vector, as_weights, require_in_range
-from polygauge.problem.design import Design, as_design, take_columns
+from polygauge.problem.blocks import take_columns
+from polygauge.problem.design import Design, as_design
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,21 @@ class Squares:
             weights *= factor
         return weights
 
+    @cached_property
+    def row_roots(self) -> Floats:
+        """The square roots of ``row_weights``."""
+        return np.sqrt(self.row_weights)
+
+    @cached_property
+    def transposed(self) -> Any:
+        """``X.T``, which SciPy is slow to make."""
+        return self.X.T
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether W may differ from 1."""
+        return bool(self.row_factors) or self.scale != 1
+
     @property
     def is_separable(self) -> bool:
         """Whether each coordinate has a square of its own."""
@@ -44,9 +60,11 @@ class Squares:
     def residual(self, x: Floats) -> Floats:
         """Return ``y - X @ x``."""
         support = (x != 0).nonzero()[0]
+        if not len(support):
+            return self.y.copy()
         if 16 * len(support) > len(x):
             return self.y - self.X @ x
-        return self.y - take_columns(self.X, support) @ x[support]
+        return self.y - take_columns(self.X, support).times(x[support])
 
 
 class Loss:
@@ -87,7 +105,7 @@ class Loss:
         mean = 0.0
         # The second pass removes the rounding of the first.
         for _ in range(2 if total else 0):
-            mean += sum(weights @ (residual - mean) for weights, residual in rows) / total
+            mean += sum(float(weights @ (residual - mean)) for weights, residual in rows) / total
         return float(mean)
 
     def __call__(self, x: Any, intercept: float | None = None) -> float:

@@ -21,11 +21,8 @@ def descend_exactly(exact: RationalProblem, start: Floats) -> Floats:
         step = exact.newton(pattern, point)
         direction = step.direction
         rate = sum(pattern._exact_weights() * pattern._space.heights(direction), ZERO)
-        if step.is_solution:
-            longest = fmpq(1)
-        else:
-            # The loss is flat and the penalty falls; it would be negative after this step.
-            longest = 1 - exact.penalty(point) / rate
+        # Along a ray the loss is flat and the penalty falls, so it must bend before it is negative.
+        longest = fmpq(1) if step.is_solution else 1 - exact.penalty(point) / rate
         length = _linear_stretch(exact, point, direction, rate, longest)
         point = point + direction * length
         if length < longest or exact.pattern(point) != pattern:

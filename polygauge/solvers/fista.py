@@ -35,8 +35,8 @@ def _heapsort(values: Floats, indices: Ints) -> None:
 
 
 @njit(cache=True, nogil=True)
-def _sorted_prox(v: Floats, weights: Floats, step: float, ranking: Ints, out: Floats) -> None:
-    """The sorted-L1 prox, sorting from the last call's ranking, which it updates."""
+def _sorted_prox(v: Floats, weights: Floats, step: float, ranking: Ints, out: Floats) -> int:
+    """As ``pool``, but sorting first, from the last call's ranking, which it updates."""
     values, small = np.empty(len(v)), np.empty(len(v), np.int64)
     floor = step * weights[-1]
     count = skipped = 0
@@ -51,7 +51,7 @@ def _sorted_prox(v: Floats, weights: Floats, step: float, ranking: Ints, out: Fl
         ranking[count + k] = small[k]
     if not sort_if_nearly_sorted(values[:count], ranking[:count]):
         _heapsort(values[:count], ranking[:count])
-    pool(values[:count], ranking[:count], weights, step, out)
+    return pool(values[:count], ranking[:count], weights, step, out)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -65,12 +65,15 @@ def fista(
     curvature: float,
     momentum: float,
     most: int,
-) -> tuple[int, float, float, bool]:
+    enough_calm: int,
+) -> tuple[int, int, int, int, float, float]:
     """Take up to ``most`` steps on ``0.5 * x @ H @ x - linear @ x + penalty(x)``.
 
     The rows of ``state`` are x, the extrapolated point z, H @ x and H @ z; a momentum of 0 starts
-    afresh from x. Returns the number of steps, the curvature and the momentum to go on with, and
-    whether x has stopped moving.
+    afresh from x. A step is calm if it keeps the numbers of nonzeros and of clusters; the method
+    ends early after ``enough_calm`` of those in a row. Returns the number of steps, the calm ones
+    at the end, those two counts, and the curvature and momentum to go on with. That momentum is 0
+    if x has stopped moving.
     """
     x, z, hx, hz = state[0], state[1], state[2], state[3]
     size = len(x)
@@ -80,7 +83,10 @@ def fista(
         for j in range(size):
             z[j], hz[j] = x[j], hx[j]
         momentum = 1.0
-    for iteration in range(most):
+    steps = calm = nonzeros = clusters = 0
+    while steps < most and calm < enough_calm:
+        steps += 1
+        before = nonzeros, clusters
         # Ties make the curvature along the moves far lower than the largest eigenvalue.
         curvature *= 0.95
         while True:
@@ -88,21 +94,25 @@ def fista(
             for j in range(size):
                 v[j] = z[j] + step * (linear[j] - hz[j])
             if ordered:
-                _sorted_prox(v, weights, step, ranking, new)
+                clusters = _sorted_prox(v, weights, step, ranking, new)
             else:
                 soft_threshold(v, weights, step, new)
             multiply(hessian, new, h_new)
             length = bend = turn = 0.0
+            nonzeros = 0
             for j in range(size):
                 move = new[j] - z[j]
                 length += move * move
                 bend += move * (h_new[j] - hz[j])
                 turn += move * (new[j] - x[j])
+                nonzeros += new[j] != 0
+            clusters = clusters if ordered else nonzeros
             if not length > 1e-31 * dot(new, new):
-                return iteration + 1, curvature, 0.0, True
+                return steps, calm, nonzeros, clusters, curvature, 0.0
             if not bend > curvature * length:
                 break
             curvature = max(1.3 * curvature, bend / length)
+        calm = calm + 1 if before == (nonzeros, clusters) else 0
         # Restart when the step turns against the motion (O'Donoghue and Candès 2015).
         momentum = 1.0 if turn < 0 else momentum
         following = (1 + math.sqrt(1 + 4 * momentum * momentum)) / 2
@@ -110,4 +120,4 @@ def fista(
         for j in range(size):
             z[j], hz[j] = new[j] + carry * (new[j] - x[j]), h_new[j] + carry * (h_new[j] - hx[j])
             x[j], hx[j] = new[j], h_new[j]
-    return most, curvature, momentum, False
+    return steps, calm, nonzeros, clusters, curvature, momentum

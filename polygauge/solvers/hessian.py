@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 from polygauge.inputs import Floats, Ints
+from polygauge.problem.blocks import add_sparse_times, add_sparse_transposed
 
 FAST = {"reassoc", "contract"}
 
@@ -70,15 +71,6 @@ def multiply(hessian: Hessian, x: Floats, out: Floats) -> None:
         for j in range(len(x) - 1, -1, -1):  # backwards, while the last rows are in the cache
             out[j] += dot(hessian.dense[j], fit)
     if hessian.sparse_rows:
-        data, indices, indptr = hessian.data, hessian.indices, hessian.indptr
         fit = np.zeros(hessian.sparse_rows)
-        for j in range(len(x)):
-            if x[j] != 0:
-                factor = x[j]
-                for entry in range(np.uint64(indptr[j]), np.uint64(indptr[j + 1])):
-                    fit[indices[entry]] += data[entry] * factor
-        for j in range(len(x)):
-            total = 0.0
-            for entry in range(np.uint64(indptr[j]), np.uint64(indptr[j + 1])):
-                total += data[entry] * fit[indices[entry]]
-            out[j] += total
+        add_sparse_times(hessian.data, hessian.indices, hessian.indptr, x, fit)
+        add_sparse_transposed(hessian.data, hessian.indices, hessian.indptr, fit, out)

@@ -1,5 +1,7 @@
 """A least-squares loss on a working set of columns, with its intercept eliminated."""
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy.sparse as sp
 from numba import njit
@@ -7,12 +9,19 @@ from numba import njit
 from polygauge.gauges.groups import Groups
 from polygauge.inputs import Floats, Ints
 from polygauge.problem import Loss
-from polygauge.problem.design import Design, gram, merge_columns, scale_rows, take_columns
+from polygauge.problem.blocks import DenseBlock, SparseBlock, take_columns
 from polygauge.problem.loss import Squares
 from polygauge.solvers.hessian import Hessian, multiply
 
 _NO_MATRIX = np.zeros((0, 0))
 _NO_SPARSE = np.zeros(0), np.zeros(0, np.uint32), np.zeros(0, np.int64), 0
+
+
+class KnownGram(NamedTuple):
+    """A Gram matrix from an earlier working set, whose columns are sorted."""
+
+    columns: Ints
+    matrix: Floats
 
 
 class Model:
@@ -21,63 +30,75 @@ class Model:
     Costs are rough times in nanoseconds. They steer the search, never the answer.
     """
 
-    def __init__(self, loss: Loss, columns: Ints) -> None:
+    def __init__(self, loss: Loss, columns: Ints, known: KnownGram | None = None) -> None:
         self._loss, self.columns = loss, columns
-        size = len(columns)
         self._pieces = [piece for piece in loss._pieces if not piece.is_separable]
+        self._ridges = [piece for piece in loss._pieces if piece.is_separable]
         self._blocks = [take_columns(piece.X, columns) for piece in self._pieces]
-        self._total = sum(p.row_weights.sum() for p in self._pieces if p.has_intercept)
-        is_centred = self._total > 0 and self._centre_dense_blocks()
-        self._roots = [np.sqrt(piece.row_weights) for piece in self._pieces]
-        ridge, centre, squares = np.zeros((3, size))
-        for piece in loss._pieces:
-            if piece.is_separable:
-                ridge += piece.row_weights[columns]
-        for piece, block, roots in zip(self._pieces, self._blocks, self._roots, strict=True):
-            if (roots != 1).any():
-                scale_rows(block, roots)
-            if piece.has_intercept and self._total and not is_centred:
-                centre += block.T @ roots / np.sqrt(self._total)
-            squares += _column_squares(block)
-        self.norms = np.sqrt(squares + ridge)
-        self.hessian, self.multiply_cost = self._assemble(ridge, centre)
-        self.linear = self.slope(np.zeros(size))
+        self.rows = sum(len(piece.y) for piece in loss._pieces)
+        total = sum(piece.row_weights.sum() for piece in self._pieces if piece.has_intercept)
+        needs_centre = total > 0 and not self._centre_dense_blocks(total)
+        ridge, centre = np.zeros(len(columns)), np.zeros(len(columns))
+        for piece in self._ridges:
+            ridge += piece.row_weights[columns]
+        squares = ridge
+        for piece, block in zip(self._pieces, self._blocks, strict=True):
+            if piece.is_weighted:
+                block.scale_rows(piece.row_roots)
+            if piece.has_intercept and needs_centre:
+                centre += block.transposed(piece.row_roots) / np.sqrt(total)
+            squares = squares + block.squares()
+        self.norms = np.sqrt(squares)
+        self.hessian, self.multiply_cost = self._assemble(ridge, centre, known)
+        self.linear = self.slope(np.zeros(len(columns)))
 
-    def _centre_dense_blocks(self) -> bool:
+    def _centre_dense_blocks(self, total: float) -> bool:
         """Centre the blocks that have an intercept, unless one of them is sparse."""
-        shifted = [k for k, piece in enumerate(self._pieces) if piece.has_intercept]
-        if not all(isinstance(self._blocks[k], np.ndarray) for k in shifted):
+        pairs = zip(self._pieces, self._blocks, strict=True)
+        shifted = [(piece.row_weights, block) for piece, block in pairs if piece.has_intercept]
+        dense = [block.columns for _, block in shifted if isinstance(block, DenseBlock)]
+        if len(dense) < len(shifted):
             return False
-        weights = [self._pieces[k].row_weights for k in shifted]
-        blocks = [self._blocks[k] for k in shifted]
         # Subtracting one row first makes a constant column exactly 0.
-        origin = blocks[0][weights[0].argmax()].copy()
-        for block in blocks:
-            block -= origin
-        means = sum(w @ block for w, block in zip(weights, blocks, strict=True)) / self._total
-        for block in blocks:
-            block -= means
+        origin = dense[0][:, [shifted[0][0].argmax()]]
+        for columns in dense:
+            columns -= origin
+        means = np.sum([block.transposed(weights) for weights, block in shifted], axis=0) / total
+        for columns in dense:
+            columns -= means[:, None]
         return True
 
-    def _assemble(self, ridge: Floats, centre: Floats) -> tuple[Hessian, float]:
+    def _assemble(
+        self, ridge: Floats, centre: Floats, known: KnownGram | None
+    ) -> tuple[Hessian, float]:
         size = len(ridge)
-        dense = [block for block in self._blocks if isinstance(block, np.ndarray)]
-        sparse = [block for block in self._blocks if not isinstance(block, np.ndarray)]
-        by_factors = sum(0.3 * block.size for block in dense)
-        by_factors += sum(1.5 * block.nnz + 0.3 * block.shape[0] + 15 * size for block in sparse)
-        by_gram = 0.12 * size**2
-        if by_gram < by_factors * (0.3 if sparse else 1):
-            matrix = sum((gram(block) for block in self._blocks[1:]), gram(self._blocks[0]))
-            matrix = matrix if matrix.flags.c_contiguous else matrix.T
-            return Hessian(matrix, _NO_MATRIX, *_NO_SPARSE, ridge, centre), by_gram
-        rows, parts = _NO_MATRIX, _NO_SPARSE
-        if dense:
-            rows = dense[0].T if len(dense) == 1 else np.hstack([block.T for block in dense])
-        if sparse:
-            stack = sparse[0] if len(sparse) == 1 else sp.vstack(sparse, format="csc")
-            indices, indptr = stack.indices.astype(np.uint32), stack.indptr.astype(np.int64)
-            parts = stack.data, indices, indptr, stack.shape[0]
-        return Hessian(_NO_MATRIX, rows, *parts, ridge, centre), by_factors
+        dense = [block.columns for block in self._blocks if isinstance(block, DenseBlock)]
+        sparse = [block for block in self._blocks if isinstance(block, SparseBlock)]
+        by_factors = sum(0.2 * columns.size for columns in dense)
+        by_factors += sum(1.3 * len(block.data) + 0.2 * block.rows + 8 * size for block in sparse)
+        by_gram = 0.1 * size**2
+        if by_gram < by_factors:
+            return Hessian(self._gram(known), _NO_MATRIX, *_NO_SPARSE, ridge, centre), by_gram
+        rows = _NO_MATRIX if not dense else dense[0] if len(dense) == 1 else np.hstack(dense)
+        return Hessian(_NO_MATRIX, rows, *_stack(sparse, size), ridge, centre), by_factors
+
+    def _gram(self, known: KnownGram | None) -> Floats:
+        block = self._blocks[0]
+        is_one_dense_block = len(self._blocks) == 1 and isinstance(block, DenseBlock)
+        if known is not None and is_one_dense_block and block.rows * len(self.columns) > 1e5:
+            places = known.columns.searchsorted(self.columns).clip(max=len(known.columns) - 1)
+            new = (known.columns[places] != self.columns).nonzero()[0]
+            if 2.5 * len(new) < len(places):
+                matrix = known.matrix.take(places, 0).take(places, 1)
+                matrix[new] = block.columns[new] @ block.columns.T  # type: ignore[union-attr]
+                matrix[:, new] = matrix[new].T
+                return matrix
+        return sum((other.gram() for other in self._blocks[1:]), block.gram())
+
+    @property
+    def known_gram(self) -> KnownGram | None:
+        """The Gram matrix, if the model has one."""
+        return KnownGram(self.columns, self.hessian.gram) if len(self.hessian.gram) else None
 
     def quick_slope(self, x: Floats) -> Floats:
         """Return the negative gradient, from the Hessian."""
@@ -88,44 +109,40 @@ class Model:
     def slope(self, x: Floats) -> Floats:
         """Return the negative gradient from the residual, which loses fewer digits."""
         slope = np.zeros(len(x))
-        for piece in self._loss._pieces:
-            if piece.is_separable:
-                slope += piece.row_weights[self.columns] * (piece.y[self.columns] - x)
+        for piece in self._ridges:
+            slope += piece.row_weights[self.columns] * (piece.y[self.columns] - x)
         for block, residual in zip(self._blocks, self._residuals(x), strict=True):
-            slope += block.T @ residual
+            slope += block.transposed(residual)
         return slope
 
-    def full_slope(self, x: Floats, everywhere: Floats) -> Floats:
-        """Return the negative gradient in all columns, at x, which is ``everywhere`` in full."""
-        return total_slope(self._loss, self._residuals(x), everywhere)
+    def full_slope(self, x: Floats) -> Floats:
+        """Return the whole negative gradient at a whole x that is 0 outside these columns."""
+        return _full_slope(self._loss, self._residuals(x[self.columns]), x)
 
     def _residuals(self, x: Floats) -> list[Floats]:
-        """Return the residuals at the best intercept, times the roots of the row weights."""
-        triples = zip(self._pieces, self._blocks, self._roots, strict=True)
-        residuals = [roots * piece.y - block @ x for piece, block, roots in triples]
-        return _less_intercept(self._pieces, self._roots, residuals)
+        pairs = zip(self._pieces, self._blocks, strict=True)
+        residuals = [piece.row_roots * piece.y - block.times(x) for piece, block in pairs]
+        return _less_intercept(self._pieces, residuals)
 
-    def pattern_cost(self, space: Groups) -> float:
-        """Estimate the cost of ``on_space``."""
+    def factor_cost(self, nonzeros: int, dim: int) -> float:
+        """Estimate the cost of ``on_space`` and of a Cholesky factor of its result."""
+        cost = 4 * dim**2 + dim**3 / 100
         if len(self.hessian.gram):
-            return len(space.members) * len(self.columns) * 0.3 + space.dim**2
-        sparse_cost = 3e5 + 8 * space.dim**2 + 60 * len(self.hessian.data)
-        dense_cost = self.hessian.dense.shape[1] * (len(space.members) + space.dim**2 / 40)
-        return dense_cost + sparse_cost * (self.hessian.sparse_rows > 0) + space.dim**2
+            return cost + 0.3 * nonzeros * len(self.columns) + dim * nonzeros
+        cost += self.hessian.dense.shape[1] * (nonzeros + dim**2 / 30)
+        return cost + 30 * len(self.hessian.data)
 
     def on_space(self, space: Groups) -> Floats:
-        """Return ``U.T @ H @ U``."""
+        """Return ``U.T @ H @ U``; only the upper triangle is filled for sure."""
         hessian = self.hessian
         if len(hessian.gram):
             matrix = _merge_gram(hessian.gram, *space)
         else:
-            merged = [merge_columns(take_columns(b, space.members), space) for b in self._blocks]
-            matrix = gram(merged[0]) if merged else np.zeros((space.dim, space.dim))
-            for block in merged[1:]:
-                matrix += gram(block)
-            matrix = matrix if matrix.flags.c_contiguous else matrix.T
-        matrix.reshape(-1)[:: space.dim + 1] += space.totals(hessian.ridge[space.members])
-        if hessian.centre.any():
+            grams = (block.take(space.members).merged(space).gram() for block in self._blocks)
+            matrix = sum(grams, next(grams)) if self._blocks else np.zeros((space.dim, space.dim))
+        if self._ridges:
+            matrix.reshape(-1)[:: space.dim + 1] += space.totals(hessian.ridge[space.members])
+        if self._loss.has_intercept and hessian.centre.any():
             centre = space.sums(hessian.centre)
             matrix -= np.outer(centre, centre)
         return matrix
@@ -134,56 +151,59 @@ class Model:
 def slope_at(loss: Loss, x: Floats) -> Floats:
     """Return the negative gradient of a loss, at the best intercept."""
     pieces = [piece for piece in loss._pieces if not piece.is_separable]
-    roots = [np.sqrt(piece.row_weights) for piece in pieces]
-    residuals = [root * piece.residual(x) for piece, root in zip(pieces, roots, strict=True)]
-    return total_slope(loss, _less_intercept(pieces, roots, residuals), x)
+    residuals = [piece.row_roots * piece.residual(x) for piece in pieces]
+    return _full_slope(loss, _less_intercept(pieces, residuals), x)
 
 
-def total_slope(loss: Loss, residuals: list[Floats], x: Floats) -> Floats:
-    """Return the negative gradient, given the scaled residuals of the pieces with a matrix."""
+def _full_slope(loss: Loss, residuals: list[Floats], x: Floats) -> Floats:
     remaining = iter(residuals)
     parts = [
         piece.row_weights * (piece.y - x)
         if piece.is_separable
-        else piece.X.T @ (np.sqrt(piece.row_weights) * next(remaining))
+        else piece.transposed @ (piece.row_roots * next(remaining))
         for piece in loss._pieces
     ]
     return sum(parts[1:], parts[0])
 
 
-def _less_intercept(
-    pieces: list[Squares], roots: list[Floats], residuals: list[Floats]
-) -> list[Floats]:
-    pairs = [pair for p, *pair in zip(pieces, roots, residuals, strict=True) if p.has_intercept]
-    total = sum(root @ root for root, _ in pairs)
+def _less_intercept(pieces: list[Squares], residuals: list[Floats]) -> list[Floats]:
+    """Take the best intercept out of residuals that are scaled by the roots of the weights."""
+    pairs = [(p.row_roots, r) for p, r in zip(pieces, residuals, strict=True) if p.has_intercept]
+    total = sum(roots @ roots for roots, _ in pairs)
     # The second pass removes the rounding of the first.
     for _ in range(2 if total else 0):
-        mean = sum(root @ residual for root, residual in pairs) / total
-        for root, residual in pairs:
-            residual -= mean * root
+        mean = sum(roots @ residual for roots, residual in pairs) / total
+        for roots, residual in pairs:
+            residual -= mean * roots
     return residuals
 
 
-def _column_squares(block: Design) -> Floats:
-    if isinstance(block, np.ndarray):
-        return np.einsum("ij,ij->j", block, block)
-    owners = np.arange(block.shape[1]).repeat(np.diff(block.indptr))
-    return np.bincount(owners, block.data**2, block.shape[1])
+def _stack(blocks: list[SparseBlock], size: int) -> tuple[Floats, np.ndarray, Ints, int]:
+    parts = [(block.data, block.indices, block.indptr, block.rows) for block in blocks]
+    if len(parts) < 2:
+        return parts[0] if parts else _NO_SPARSE
+    matrices = [sp.csc_array(tuple(part), shape=(rows, size)) for *part, rows in parts]
+    stack = sp.vstack(matrices, format="csc")
+    indices, indptr = stack.indices.astype(np.uint32), stack.indptr.astype(np.int64)
+    return stack.data, indices, indptr, stack.shape[0]
 
 
 @njit(cache=True, nogil=True)
 def _merge_gram(matrix: Floats, members: Ints, signs: Ints, starts: Ints) -> Floats:
+    """Return the upper triangle of ``U.T @ matrix @ U``."""
     dim = len(starts) - 1
-    merged, row = np.empty((dim, dim)), np.empty(len(matrix))
+    merged, row = np.zeros((dim, dim)), np.empty(len(matrix))
+    owners, factors = np.empty(len(members), np.uint64), np.empty(len(members))
+    for k in range(dim):
+        for a in range(starts[k], starts[k + 1]):
+            owners[a], factors[a] = k, signs[a]
     for k in range(dim):
         row[:] = 0.0
         for a in range(starts[k], starts[k + 1]):
-            source, sign = matrix[members[a]], float(signs[a])
+            source, sign = matrix[members[a]], factors[a]
             for j in range(len(row)):
                 row[j] += sign * source[j]
-        for other in range(dim):
-            total = 0.0
-            for b in range(starts[other], starts[other + 1]):
-                total += signs[b] * row[members[b]]
-            merged[k, other] = total
+        target = merged[k]
+        for b in range(np.uint64(starts[k]), np.uint64(len(members))):
+            target[owners[b]] += factors[b] * row[np.uint64(members[b])]
     return merged

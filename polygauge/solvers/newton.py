@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 from numba import njit
-from scipy.linalg.lapack import dpotrf
 
 from polygauge.gauges import Pattern
 from polygauge.inputs import Floats, Ints
+from polygauge.problem.cholesky import cholesky
 from polygauge.solvers.hessian import FAST, dot
 from polygauge.solvers.model import Model
 
@@ -20,21 +20,20 @@ class Newton:
     A merge is a linear constraint, which costs two triangular solves and no new factor.
     """
 
-    def __init__(self, model: Model, pattern: Pattern) -> None:
+    def __init__(self, model: Model, pattern: Pattern, most_merges: int) -> None:
         self._pattern, self._pull = pattern, pattern.clustered_weights
         space, dim = pattern._space, pattern.dim
         # With a little damping, a flat direction becomes a long step that ends at a merge.
         squares = space.totals(model.norms[space.members] ** 2)
         squares[squares == 0] = squares.max() or 1.0
-        damping, failure = 2e-16 * (dim + 8), True
-        while failure:
-            matrix = model.on_space(space)
-            matrix.reshape(-1)[:: dim + 1] += damping * squares
-            factor, failure = dpotrf(matrix.T, lower=True, overwrite_a=True, clean=False)
-            damping *= 100
-        self._factor = factor.T
+        for damping in 2e-16 * (dim + 8) * 100.0 ** np.arange(10):
+            self._factor = model.on_space(space)
+            self._factor.flat[:: dim + 1] += damping * squares
+            if cholesky(self._factor):
+                break
+        self._levels = np.concatenate((pattern._rank_starts, [dim]))
         self._leaders, self._flips = np.arange(dim), np.ones(dim)
-        self._normals, self.merges = np.empty((dim, dim)), 0
+        self._normals, self.merges = np.empty((min(most_merges, dim + 1), dim)), 0
 
     def step(self, x: Floats, slope: Floats) -> None:
         """Move x, whose negative gradient is ``slope``, to the minimiser. Repeat to refine."""
@@ -44,7 +43,7 @@ class Newton:
             self._factor,
             space.sums(slope) - self._pull,
             heights,
-            np.append(pattern._rank_starts, pattern.dim),
+            self._levels,
             pattern._ranks[-1] == 0,
             pattern._ordered,
             self._leaders,
@@ -126,7 +125,7 @@ def _walk(
             z[leaders[k]] += flips[k] * force[k]
     _forward(factor, z)
     _project(normals, merges, z)
-    while True:
+    while merges < len(normals):
         for k in range(dim - 1, -1, -1):
             move[k] = (z[k] - dot(factor[k, k + 1 :], move[k + 1 :])) / factor[k, k]
         for k in range(dim):
@@ -162,3 +161,4 @@ def _walk(
             normal[k] *= scaling
         _project(normals[merges:], 1, z)
         merges += 1
+    return merges

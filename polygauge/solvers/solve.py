@@ -89,7 +89,7 @@ def solve(
         message = f"the solve ended with status '{status}', and {claim} is not proved: {cause}"
         warnings.warn(message, UnprovedWarning, stacklevel=3)
     x, intercept = certificate.x.copy(), certificate.intercept
-    objective = problem.objective(x, intercept)
+    objective = certificate._objective
     return Solution(x, intercept, objective, status, certificate, budget.iterations, budget.elapsed)
 
 

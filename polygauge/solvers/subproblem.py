@@ -1,19 +1,26 @@
-"""Solve on a working set: gradient steps split clusters, Newton steps merge and finish them."""
+"""Solve on a working set: gradient steps find the pattern, a linear solve on it finishes."""
+
+import math
 
 import numpy as np
 
 from polygauge.certify.expansion import MAX_DIM
-from polygauge.gauges import Gauge
+from polygauge.gauges import Gauge, Pattern
 from polygauge.inputs import Floats
 from polygauge.solvers.budget import Budget
+from polygauge.solvers.conjugate import conjugate_gradients
 from polygauge.solvers.fista import fista
 from polygauge.solvers.model import Model
 from polygauge.solvers.newton import Newton
 
-# Newton rounds in a row that may pass without lowering the objective.
+# Linear solves in a row that may pass without lowering the objective.
 _PATIENCE = 12
-# Gradient steps between two looks at the clock take about this many nanoseconds at most.
+# Costs are in nanoseconds: the longest run between two looks at the clock, and the interpreter's
+# share of one linear solve.
 _LONGEST_BURST = 5e7
+_OVERHEAD = 1.2e5
+# The products that conjugate gradients usually need.
+_USUAL_PRODUCTS = 80
 
 
 class Subproblem:
@@ -26,53 +33,53 @@ class Subproblem:
         self.x = self._state[0]
         self.x[:] = x
         self._ranking = np.argsort(-abs(x))
-        positive = model.norms[model.norms > 0]
-        self._least_curvature = float(positive.min()) ** 2 if len(positive) else 1.0
+        self._least_curvature = float(model.norms.min(where=model.norms > 0, initial=1e100)) ** 2
         self._curvature, self._momentum = self._least_curvature, 0.0
-        self._step_cost = 1.3 * (model.multiply_cost + 30 * len(x) + 300)
+        self._step_cost = 1.2 * (model.multiply_cost + 15 * len(x) + 200)
+        self._iterative_cost = _USUAL_PRODUCTS * model.multiply_cost
         self._newton: Newton | None = None
+        self._progress = 0.0, math.inf, 0, _OVERHEAD
 
     def solve(self, budget: Budget, effort: float) -> bool:
-        """Iterate until ``effort`` nanoseconds are spent; say whether rounding is all that is left."""
-        spent = since_newton = 0.0
-        best, idle, due = np.inf, 0, 4e4
-        while not budget.limit_reached:
-            wanted = min(due - since_newton, effort - spent, _LONGEST_BURST) / self._step_cost
-            steps, has_stopped = self._descend(min(max(int(wanted), 8), budget.iterations_left))
+        """Iterate for about ``effort`` nanoseconds; say whether rounding is all that is left."""
+        spent = 0.0
+        since_solve, best, idle, cost = self._progress
+        while not budget.limit_reached and spent < effort:
+            # Solve once the pattern has settled, or gradient steps have cost far more than that.
+            longest = min(4 * cost - since_solve, effort - spent, _LONGEST_BURST)
+            most = min(8 + int(longest / self._step_cost), budget.iterations_left)
+            steps, calm, nonzeros, clusters = self._descend(most, self._enough_calm(cost))
             budget.iterations += steps
-            since_newton += steps * self._step_cost
+            since_solve += steps * self._step_cost
             spent += steps * self._step_cost
-            pattern = self._gauge._pattern(self.x)
-            # Give the two methods about equal time, so that neither can waste much.
-            cost = 6e4 + self.model.pattern_cost(pattern._space) + pattern.dim**3 / 80
-            due = cost if pattern.dim <= MAX_DIM else np.inf
-            if since_newton < (0.25 if has_stopped else 0.7) * due and not has_stopped:
-                if spent >= effort:
-                    return False
+            factor_cost = self.model.factor_cost(nonzeros, clusters)
+            factor_cost = factor_cost if clusters <= MAX_DIM else math.inf
+            # Each cluster beyond the number of rows has to be merged away.
+            surplus = max(clusters - self.model.rows, 0)
+            cost = _OVERHEAD + min(factor_cost, self._iterative_cost) + surplus * clusters**2
+            is_settled = calm >= self._enough_calm(cost) or self._momentum == 0
+            if not is_settled and since_solve < 4 * cost:
                 continue
-            self._newton = None
-            if pattern.dim and due < max(20 * spent, 1e8):
-                self._newton = Newton(self.model, pattern)
-                for _ in range(2):
-                    self._newton.step(self.x, self.model.quick_slope(self.x))
-                due += self._newton.merges * 0.4 * pattern.dim**2
-                spent += due
-                pattern = self._gauge._pattern(self.x) if self._newton.merges else pattern
+            spent += cost
+            pattern = self._solve_on_pattern(factor_cost, max(cost, since_solve))
             slope = self.model.quick_slope(self.x)
-            if pattern._contains_roughly(slope, self._noise()):
+            if idle >= _PATIENCE or pattern._contains_roughly(slope, self._noise()):
+                if self._newton is not None:  # the residual has digits that the Hessian loses
+                    self._newton.step(self.x, self.model.slope(self.x))
+                self._newton = None
                 return True
-            value = self._gauge._value(self.x) - 0.5 * self.x @ (self.model.linear + slope)
+            value = self._objective(self.x, slope)
             best, idle = min(best, value), 0 if value < best - 1e-15 * abs(value) else idle + 1
-            if idle >= _PATIENCE:
-                return True
-            if spent >= effort:
-                return False
             # Only the violated inequalities pull now, and their columns may allow a long step.
-            self._curvature, self._momentum, since_newton = self._least_curvature, 0.0, 0.0
+            self._curvature, self._momentum, since_solve = self._least_curvature, 0.0, 0.0
+        self._progress = since_solve, best, idle, cost
         return False
 
-    def _descend(self, most: int) -> tuple[int, bool]:
-        steps, self._curvature, self._momentum, has_stopped = fista(
+    def _enough_calm(self, cost: float) -> int:
+        return 3 + int(min(0.3 * cost / self._step_cost, 200))
+
+    def _descend(self, most: int, enough_calm: int) -> tuple[int, int, int, int]:
+        steps, calm, nonzeros, clusters, self._curvature, self._momentum = fista(
             self.model.hessian,
             self.model.linear,
             self._gauge._ordered,
@@ -82,15 +89,46 @@ class Subproblem:
             self._curvature,
             self._momentum,
             most,
+            enough_calm,
         )
-        return steps, has_stopped
+        return steps, calm, nonzeros, clusters
+
+    def _solve_on_pattern(self, factor_cost: float, allowed: float) -> Pattern:
+        """Lower the objective within the pattern space of x; return the pattern that results."""
+        pattern, self._newton = self._gauge._pattern(self.x), None
+        if pattern.dim == 0:
+            return pattern
+        if self._iterative_cost < factor_cost or pattern.dim > MAX_DIM:
+            self._solve_iteratively(pattern, min(factor_cost, _LONGEST_BURST * 20))
+            return self._gauge._pattern(self.x)
+        self._newton = Newton(self.model, pattern, 8 + int(2 * allowed / pattern.dim**2))
+        for _ in range(2):
+            self._newton.step(self.x, self.model.quick_slope(self.x))
+        return self._gauge._pattern(self.x) if self._newton.merges else pattern
+
+    def _solve_iteratively(self, pattern: Pattern, allowed: float) -> None:
+        model, space = self.model, pattern._space
+        slope = model.quick_slope(self.x)
+        diagonal = space.totals(model.norms[space.members] ** 2) + 1e-6 * self._least_curvature
+        noise = space.totals(self._noise()[space.members]) / 1024
+        force, most = (
+            space.sums(slope) - pattern.clustered_weights,
+            int(allowed / model.multiply_cost),
+        )
+        move, steps = conjugate_gradients(model.hessian, *space, force, diagonal, noise, most)
+        self._iterative_cost = math.inf if steps == most else max(steps, 10) * model.multiply_cost
+        # The move may leave the pattern's cone, beyond which the objective is another function.
+        start = self._objective(self.x, slope)
+        for length in 1.0, 0.25:
+            moved = space.fill(np.zeros(len(self.x)), space.heights(self.x) + length * move)
+            if self._objective(moved, model.quick_slope(moved)) <= start + 1e-14 * abs(start):
+                self.x[:] = moved
+                break
+
+    def _objective(self, x: Floats, slope: Floats) -> float:
+        return self._gauge._value(x) - 0.5 * float(x @ (self.model.linear + slope))
 
     def _noise(self) -> Floats:
         """Estimate the rounding error of each entry of the slope."""
         norms = self.model.norms
         return 2e-15 * (norms * (norms @ abs(self.x)) + abs(self.model.linear))
-
-    def refine(self) -> None:
-        """Take a last Newton step from the residual, for the digits that the Hessian loses."""
-        if self._newton is not None:
-            self._newton.step(self.x, self.model.slope(self.x))

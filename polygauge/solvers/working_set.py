@@ -1,5 +1,6 @@
 """Minimise a least-squares loss plus a gauge in floating point, a few columns at a time."""
 
+import itertools
 import math
 
 import numpy as np
@@ -23,58 +24,72 @@ def minimise(problem: Problem, start: Floats, budget: Budget) -> Floats:
             centre = sum(piece.row_weights / curvatures * piece.y for piece in loss._pieces)
             return gauge._prox(np.asarray(centre), 1 / float(np.max(curvatures)))
 
-    x, slope = start.copy(), slope_at(loss, start)
-    columns = (x != 0).nonzero()[0]
+    x, first_size, pass_cost = start.copy(), _first_size(loss), _pass_cost(loss)
+    if first_size >= len(x):
+        return _minimise_whole(problem, x, budget)
+    slope, columns = slope_at(loss, start), (x != 0).nonzero()[0]
     is_inside = np.zeros(len(x), bool)
+    is_inside[columns] = True
     subproblem, is_solved = None, not len(columns)
-    pass_cost = _pass_cost(loss)
-    for round_number in range(1, 2**62):
+    for round_number in itertools.count(1):
         support = columns[x[columns] != 0]
         pull, wanted = gauge._entering(slope, support)
-        room = max(min(2 * wanted, len(support) + len(support) // 2), len(support) // 4)
-        candidates = _strongest(pull, max(room, _first_size(len(x))))
-        newcomers = np.count_nonzero(~is_inside[candidates[:wanted]])
+        room = min(2 * wanted, 2 * len(support)) + len(support) // 8
+        candidates = _strongest(pull, max(room, first_size - len(support), first_size // 4))
+        newcomers = len(candidates[:wanted]) - np.count_nonzero(is_inside[candidates[:wanted]])
         if is_solved and not newcomers and wanted > len(candidates):
             candidates = _strongest(pull, wanted)
-            newcomers = np.count_nonzero(~is_inside[candidates])
+            newcomers = len(candidates) - np.count_nonzero(is_inside[candidates])
         budget.report(f"{len(support)} nonzeros, {newcomers} columns to add")
         if (is_solved and not newcomers) or budget.limit_reached:
             break
-        if newcomers or subproblem is None:
+        is_bloated = len(columns) > 2 * (len(support) + len(candidates))
+        if newcomers or subproblem is None or (is_bloated and round_number <= _PRUNING_ROUNDS):
             kept = support if round_number <= _PRUNING_ROUNDS else columns
             is_inside[columns] = False
-            columns = np.union1d(kept, candidates)
-            is_inside[columns] = True
+            is_inside[kept] = is_inside[candidates] = True
+            columns = is_inside.nonzero()[0]
+            known = None if subproblem is None else subproblem.model.known_gram
             subproblem = None  # frees its columns before the next are taken
-            subproblem = Subproblem(Model(loss, columns), gauge._restricted(columns), x[columns])
-        # While columns are missing, a precise solve is wasted; spend about what a round costs.
-        effort = math.inf
-        if newcomers and len(columns) < len(x):
-            round_cost = pass_cost + 25 * subproblem.model.multiply_cost
-            effort = round_cost * 1.3 ** min(round_number, 100)
+            subproblem = Subproblem(
+                Model(loss, columns, known), gauge._restricted(columns), x[columns]
+            )
+        # While many columns are missing, a precise solve is wasted: spend what a round costs.
+        effort = (pass_cost + 20 * subproblem.model.multiply_cost) * 1.2 ** min(round_number, 200)
+        effort *= 1 if 20 * newcomers > len(support) else 4
         is_solved = subproblem.solve(budget, effort)
-        if is_solved:
-            subproblem.refine()
         x[columns] = subproblem.x
-        if len(columns) == len(x):
+        if is_solved and len(columns) == len(x):
             break
-        slope = subproblem.model.full_slope(subproblem.x, x)
+        slope = subproblem.model.full_slope(x)
     return x
 
 
-def _first_size(size: int) -> int:
+def _minimise_whole(problem: Problem, x: Floats, budget: Budget) -> Floats:
+    subproblem = Subproblem(Model(problem.loss, np.arange(len(x))), problem.penalty, x)
+    subproblem.solve(budget, math.inf)
+    return subproblem.x.copy()
+
+
+def _first_size(loss: Loss) -> int:
     """The number of columns that cost about as much to hold as to look for."""
-    return min(40 + int(math.sqrt(size)), 200)
+    rows = sum(len(piece.y) for piece in loss._pieces if not piece.is_separable)
+    return max(min(30 + int(math.sqrt(loss.size)), 200), min(26_000 // max(rows, 1), 450))
 
 
 def _pass_cost(loss: Loss) -> float:
-    entries = sum(piece.X.size * (0.3 if isinstance(piece.X, np.ndarray) else 2) for piece in loss._pieces)
-    return 3e5 + entries + 10 * loss.size
+    """The nanoseconds that it takes to look for new columns."""
+    matrices = (piece.X for piece in loss._pieces)
+    entries = sum(X.size * (0.3 if isinstance(X, np.ndarray) else 2) for X in matrices)
+    return 2e5 + entries + 10 * loss.size
 
 
 def _strongest(pull: Floats, count: int) -> Ints:
     """Return up to ``count`` coordinates that have some pull, the strongest first."""
-    pulling = (pull > 0).nonzero()[0]
+    # The weakest of the best in a sample is a floor that most coordinates fail.
+    sample = pull[:: max(1, int(math.sqrt(len(pull) / count)))]
+    floor = np.partition(sample, -count)[-count] if len(sample) > 4 * count else 0.0
+    pulling = (pull >= floor if floor else pull > 0).nonzero()[0]
     if count < len(pulling):
         pulling = pulling[pull[pulling].argpartition(-count)[-count:]]
     return pulling[pull[pulling].argsort()[::-1]]

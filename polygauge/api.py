@@ -1,0 +1,111 @@
+"""Solve and verify, for arrays and for cvxpy problems alike."""
+
+from typing import Any
+
+import cvxpy as cp
+
+from polygauge import solvers
+from polygauge.atoms import read_problem
+from polygauge.certify import Certificate
+from polygauge.problem import Problem
+from polygauge.solvers import Solution
+
+
+def solve(
+    problem: Problem | cp.Problem,
+    *,
+    tol: float = 1e-6,
+    start: Any = None,
+    max_iter: int | None = None,
+    time_limit: float | None = None,
+    verbose: bool = False,
+) -> Solution:
+    """Minimise ``loss(x) + penalty(x)``, and prove the answer and its pattern.
+
+    The solve goes on until the pattern is proved, whatever ``tol`` is. If it ends without that
+    proof, it issues an ``UnprovedWarning``.
+
+    Parameters
+    ----------
+    problem : pg.Problem or cvxpy.Problem
+        A cvxpy problem also gets its values, as from ``problem.solve(method="polygauge")``.
+    tol : float
+        The relative gap within which the answer counts as optimal.
+    start : array_like or Solution, optional
+        Coefficients to start from.
+    max_iter : int, optional
+        A limit on the proximal gradient steps; a million by default.
+    time_limit : float, optional
+        Seconds after which to stop iterating. The final check comes on top.
+    verbose : bool
+        Whether to print progress.
+
+    Examples
+    --------
+    >>> import polygauge as pg
+    >>> loss = pg.LeastSquares([[1, 0, 1], [0, 1, 1]], [4, 4])
+    >>> solution = pg.solve(pg.Problem(loss, pg.SortedL1([3, 2, 2])))
+    >>> solution.x, solution.certificate
+    (array([0. , 0. , 2.5]), Certificate(optimal: proved; pattern: proved; unique: proved))
+    """
+    _require_problem(problem)
+    options: dict[str, Any] = {
+        "tol": tol,
+        "max_iter": max_iter,
+        "time_limit": time_limit,
+        "verbose": verbose,
+    }
+    if isinstance(problem, Problem):
+        return solvers.solve(problem, start=start, **options)
+    if start is not None:
+        raise TypeError("start does not apply to a cvxpy problem; set its variable's value")
+    problem.solve(method="polygauge", **options)
+    return problem.solver_stats.extra_stats
+
+
+def verify(
+    problem: Problem | cp.Problem,
+    x: Any = None,
+    *,
+    tol: float = 1e-6,
+    intercept: float | None = None,
+) -> Certificate:
+    """Prove or refute that x is optimal, that its pattern is a minimiser's, and uniqueness.
+
+    Parameters
+    ----------
+    problem : pg.Problem or cvxpy.Problem
+        A cvxpy problem's variables are read, never changed.
+    x : array_like
+        The coefficients, from any solver. For a cvxpy problem, by default its variable's value.
+    tol : float
+        x is optimal if ``F(x) - F* <= tol * (loss + penalty at x)``.
+    intercept : float, optional
+        By default the best one for x, or the value of a cvxpy problem's intercept variable.
+
+    Examples
+    --------
+    >>> import polygauge as pg
+    >>> problem = pg.Problem(pg.LeastSquares(None, [5, 4.5, 0.5]), pg.SortedL1([3, 2, 1]))
+    >>> certificate = pg.verify(problem, [2.2500001, 2.25, 0])
+    >>> certificate, certificate.repaired
+    (Certificate(optimal: proved; pattern: refuted; unique: proved), array([2.25, 2.25, 0.  ]))
+    """
+    _require_problem(problem)
+    if not isinstance(problem, Problem):
+        reading = read_problem(problem)
+        problem = reading.problem
+        if x is None:
+            x, stored = reading.values()
+            intercept = stored if intercept is None else intercept
+    elif x is None:
+        raise TypeError("x is missing; pass the coefficients to verify, or call pg.solve")
+    return solvers.verify(problem, x, tol=tol, intercept=intercept)
+
+
+def _require_problem(problem: Any) -> None:
+    if not isinstance(problem, Problem | cp.Problem):
+        raise TypeError(
+            "problem must be a pg.Problem(loss, penalty) or a cvxpy Problem, "
+            f"not {type(problem).__name__}"
+        )

@@ -1,0 +1,207 @@
+"""Private copies of a few columns of a design, with what solver and checker do to them.
+
+Blocks are small and short-lived, so the sparse kind skips SciPy, whose checks would cost more
+than the arithmetic.
+"""
+
+from typing import TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+from numba import njit
+
+from polygauge.gauges.groups import Groups
+from polygauge.inputs import Floats, Ints, read_only
+
+
+class DenseBlock:
+    """Dense columns, stored as the rows of ``columns``."""
+
+    def __init__(self, columns: Floats) -> None:
+        self.columns, self.rows = columns, columns.shape[1]
+
+    def take(self, columns: Ints) -> "DenseBlock":
+        """Return a copy of some columns."""
+        return DenseBlock(self.columns.take(columns, 0))
+
+    def times(self, x: Floats) -> Floats:
+        """Return ``block @ x``."""
+        return x @ self.columns
+
+    def transposed(self, r: Floats) -> Floats:
+        """Return ``block.T @ r``."""
+        return self.columns @ r
+
+    def squares(self) -> Floats:
+        """Return each column's sum of squares."""
+        return np.vecdot(self.columns, self.columns)
+
+    def gram(self) -> Floats:
+        """Return ``block.T @ block``."""
+        return self.columns @ self.columns.T
+
+    def scale_rows(self, factors: Floats) -> None:
+        """Multiply each row by its factor, in place."""
+        self.columns *= factors
+
+    def merged(self, groups: Groups) -> "DenseBlock":
+        """Return ``X @ U``, if this block holds the groups' members. It uses up the block."""
+        _merge_dense(self.columns, groups.signs, groups.starts)
+        return DenseBlock(self.columns[: groups.dim])
+
+
+class SparseBlock:
+    """Compressed sparse columns, with no duplicate entries."""
+
+    def __init__(self, data: Floats, indices: np.ndarray, indptr: Ints, rows: int) -> None:
+        self.data, self.indices, self.indptr, self.rows = data, indices, indptr, rows
+
+    @property
+    def owners(self) -> Ints:
+        """The column of each entry."""
+        return np.arange(len(self.indptr) - 1).repeat(self.indptr[1:] - self.indptr[:-1])
+
+    def take(self, columns: Ints) -> "SparseBlock":
+        """Return a copy of some columns."""
+        return _take_sparse(self, columns, self.rows)
+
+    def times(self, x: Floats) -> Floats:
+        """Return ``block @ x``."""
+        out = np.zeros(self.rows)
+        add_sparse_times(self.data, self.indices, self.indptr, x, out)
+        return out
+
+    def transposed(self, r: Floats) -> Floats:
+        """Return ``block.T @ r``."""
+        out = np.zeros(len(self.indptr) - 1)
+        add_sparse_transposed(self.data, self.indices, self.indptr, r, out)
+        return out
+
+    def squares(self) -> Floats:
+        """Return each column's sum of squares."""
+        squared = SparseBlock(self.data**2, self.indices, self.indptr, self.rows)
+        return squared.transposed(np.ones(self.rows))
+
+    def gram(self) -> Floats:
+        """Return ``block.T @ block``."""
+        out = np.zeros((len(self.indptr) - 1,) * 2)
+        _add_sparse_gram(self.data, self.indices, self.indptr, self.rows, out)
+        return out
+
+    def scale_rows(self, factors: Floats) -> None:
+        """Multiply each row by its factor, in place."""
+        self.data *= factors[self.indices]
+
+    def merged(self, groups: Groups) -> "SparseBlock":
+        """Return ``X @ U``, if this block holds the groups' members. It uses up the block."""
+        starts = np.zeros(groups.dim + 1, np.int64)
+        _merge_sparse(self.data, self.indices, self.indptr, self.rows, *groups[1:], starts)
+        return SparseBlock(self.data[: starts[-1]], self.indices[: starts[-1]], starts, self.rows)
+
+
+Block: TypeAlias = DenseBlock | SparseBlock
+
+
+def take_columns(design: Floats | sp.csc_array, columns: Ints) -> Block:
+    """Return a copy of some columns of a design."""
+    if not isinstance(design, np.ndarray):
+        return _take_sparse(design, columns, design.shape[0])
+    if design.flags.f_contiguous:
+        return DenseBlock(design.T.take(columns, 0))
+    block = np.empty((len(columns), len(design)))
+    _gather(read_only(design), columns, block)
+    return DenseBlock(block)
+
+
+def _take_sparse(source: SparseBlock | sp.csc_array, columns: Ints, rows: int) -> SparseBlock:
+    firsts, indptr = source.indptr[columns], np.zeros(len(columns) + 1, np.int64)
+    counts = source.indptr[columns + 1] - firsts
+    counts.cumsum(out=indptr[1:])
+    entries = (firsts - indptr[:-1]).repeat(counts) + np.arange(indptr[-1])
+    indices = source.indices[entries].astype(np.uint32)
+    return SparseBlock(source.data[entries], indices, indptr, rows)
+
+
+@njit(cache=True, nogil=True)
+def _gather(design: Floats, columns: Ints, out: Floats) -> None:
+    # A few rows at a time, so that reads and writes both stay in the cache.
+    for first in range(0, len(design), 32):
+        tile = design[first : first + 32]
+        for k in range(len(columns)):
+            column, target = np.uint64(columns[k]), out[k, first : first + 32]
+            for i in range(len(tile)):
+                target[i] = tile[i, column]
+
+
+@njit(cache=True, nogil=True)
+def _merge_dense(columns: Floats, signs: Ints, starts: Ints) -> None:
+    total = np.empty(columns.shape[1])
+    for group in range(len(starts) - 1):
+        total[:] = 0.0
+        for member in range(starts[group], starts[group + 1]):
+            column, sign = columns[member], float(signs[member])
+            for i in range(len(total)):
+                total[i] += sign * column[i]
+        for i in range(len(total)):
+            columns[group, i] = total[i]
+
+
+@njit(cache=True, nogil=True)
+def _merge_sparse(
+    data: Floats, indices: Ints, indptr: Ints, rows: int, signs: Ints, starts: Ints, out: Ints
+) -> None:
+    slots = np.full(rows, -1, np.int64)
+    count = 0
+    for group in range(len(starts) - 1):
+        for member in range(starts[group], starts[group + 1]):
+            for entry in range(indptr[member], indptr[member + 1]):
+                row, value = indices[entry], signs[member] * data[entry]
+                if slots[row] >= out[group]:
+                    data[slots[row]] += value
+                else:
+                    data[count], indices[count], slots[row] = value, row, count
+                    count += 1
+        out[group + 1] = count
+
+
+@njit(cache=True, nogil=True)
+def add_sparse_times(data: Floats, indices: Ints, indptr: Ints, x: Floats, out: Floats) -> None:
+    """Add ``block @ x`` to ``out``."""
+    for j in range(len(x)):
+        factor = x[j]
+        if factor != 0:
+            for entry in range(np.uint64(indptr[j]), np.uint64(indptr[j + 1])):
+                out[indices[entry]] += data[entry] * factor
+
+
+@njit(cache=True, nogil=True)
+def add_sparse_transposed(
+    data: Floats, indices: Ints, indptr: Ints, r: Floats, out: Floats
+) -> None:
+    """Add ``block.T @ r`` to ``out``."""
+    for j in range(len(out)):
+        total = 0.0
+        for entry in range(np.uint64(indptr[j]), np.uint64(indptr[j + 1])):
+            total += data[entry] * r[indices[entry]]
+        out[j] += total
+
+
+@njit(cache=True, nogil=True)
+def _add_sparse_gram(data: Floats, indices: Ints, indptr: Ints, rows: int, out: Floats) -> None:
+    # The same entries row by row.
+    ends = np.zeros(rows + 2, np.int64)
+    for row in indices:
+        ends[row + 2] += 1
+    for row in range(rows):
+        ends[row + 2] += ends[row + 1]
+    values, owners = np.empty(len(data)), np.empty(len(data), np.uint32)
+    for j in range(len(out)):
+        for entry in range(indptr[j], indptr[j + 1]):
+            slot = ends[indices[entry] + 1]
+            values[slot], owners[slot], ends[indices[entry] + 1] = data[entry], j, slot + 1
+    for j in range(len(out)):
+        target = out[j]
+        for entry in range(indptr[j], indptr[j + 1]):
+            row, value = indices[entry], data[entry]
+            for slot in range(np.uint64(ends[row]), np.uint64(ends[row + 1])):
+                target[owners[slot]] += value * values[slot]

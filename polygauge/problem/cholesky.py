@@ -1,0 +1,55 @@
+"""LAPACK's Cholesky factorisation, in place."""
+
+import contextlib
+import functools
+import math
+import threading
+from collections.abc import Iterator
+
+from scipy.linalg.lapack import dpotrf
+from threadpoolctl import ThreadpoolController
+
+from polygauge.inputs import Floats
+
+# NumPy and SciPy each bring a BLAS whose idle threads spin. Waking both sets made solves up to four
+# times slower. Below these sizes LAPACK uses one thread anyway; above, more are worth the fight.
+_ONE_THREAD_SIZES = range(48, 3000)
+
+
+def cholesky(matrix: Floats) -> bool:
+    """Overwrite the upper triangle of a C-ordered matrix with R, where ``R.T @ R`` was there.
+
+    The part below the diagonal is neither read nor changed. Returns whether the method succeeded.
+    """
+    with _ONE_THREAD.held() if len(matrix) in _ONE_THREAD_SIZES else contextlib.nullcontext():
+        factor, failure = dpotrf(matrix.T, lower=True, overwrite_a=True, clean=False)
+    # Some LAPACKs let NaN pass; it would reach the diagonal.
+    return not failure and math.isfinite(factor.trace())
+
+
+class _ThreadLimit:
+    """A limit of one BLAS thread, lifted when the last of the threads that hold it lets go."""
+
+    def __init__(self) -> None:
+        self._lock, self._holders = threading.Lock(), 0
+
+    @functools.cached_property
+    def _controller(self) -> ThreadpoolController:
+        return ThreadpoolController().select(user_api="blas")
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        with self._lock:
+            if not self._holders:
+                self._limiter = self._controller.limit(limits=1)
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if not self._holders:
+                    self._limiter.restore_original_limits()
+
+
+_ONE_THREAD = _ThreadLimit()
