@@ -1,7 +1,7 @@
 """Linear forms: each gauge as a small linear programme, for all columns of a matrix at once.
 
-Every form has one new variable z, with a column for each column of x, whose first rows bound
-``abs(x)``. Weights multiply z alone, so Parameters in the weights and in x together stay DPP.
+New variables have a column for each column of x, and their first rows bound ``abs(x)``. Weights
+multiply them alone, so Parameters in the weights and in x together stay DPP.
 """
 
 from functools import partial, singledispatch
@@ -17,8 +17,9 @@ from polygauge.gauges import L1, Gauge, SortedL1
 from polygauge.inputs import Floats, Ints
 
 # How many rows of the assignment form cost a solver as much as one comparator, as measured on
-# least squares. A network fills its factorisation in, and has many more variables to pivot on.
-_ROWS_PER_COMPARATOR = {"SCS": 7, "OSQP": 7, "ECOS": 24, "HIGHS": 40}
+# least squares. ECOS and HiGHS gain nothing from a network, which fills a factorisation in and has
+# many more variables to pivot on; they get one only to save memory, from a million rows.
+_ROWS_PER_COMPARATOR = {"SCS": 7, "OSQP": 7, "ECOS": 42, "HIGHS": 42}
 _USUAL_ROWS_PER_COMPARATOR = 11
 
 
@@ -107,13 +108,17 @@ def _network(x: cp.Expression, weights: Any) -> Epigraph:
     size = x.shape[0]
     first, second, outputs = sorting_network(size)
     width = size + 2 * len(first)
-    z = cp.Variable((width, x.shape[1]))
-    larger = np.arange(size, width, 2)
+    # cvxpy holds a dense (objective's variables) x (Parameters) array, so the outputs stand apart.
+    inner, ranked = cp.Variable((width - size, x.shape[1])), cp.Variable(x.shape)
+    z = cp.vstack([inner, ranked])
+    row_of = np.concatenate([np.delete(np.arange(width), outputs), outputs]).argsort()
+    first, second = row_of[first], row_of[second]
+    larger, smaller = row_of[size::2], row_of[size + 1 :: 2]
     dominates = _rows(width, (1, np.tile(larger, 2)), (-1, np.concatenate([first, second])))
-    keeps_sum = _rows(width, (1, larger), (1, larger + 1), (-1, first), (-1, second))
-    magnitudes = z[:size]
+    keeps_sum = _rows(width, (1, larger), (1, smaller), (-1, first), (-1, second))
+    magnitudes = inner[:size]
     constraints = [magnitudes >= x, magnitudes >= -x, dominates @ z >= 0, keeps_sum @ z == 0]
-    return weights @ (_rows(width, (1, outputs)) @ z), constraints
+    return weights @ ranked, constraints
 
 
 def _rows(width: int, *entries: tuple[Any, Ints]) -> sp.csc_array:

@@ -71,6 +71,11 @@ def operation(expr: cp.Expression) -> str:
     return "other"
 
 
+def index_key(expr: cp.Expression) -> Any:
+    """Return what stood between the brackets of an "index" node."""
+    return expr.key if type(expr) is special_index else expr._orig_key
+
+
 class PolyhedralAtom(Atom):
     """A convex, piecewise-linear atom, with cvxpy's private hooks given public counterparts."""
 

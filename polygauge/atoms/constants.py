@@ -1,0 +1,218 @@
+"""The exact values of cvxpy expressions without variables.
+
+cvxpy's ``.value`` rounds at each operation, and a proof about rounded data would concern another
+problem. So products stay factored, and become floats only where that is seen to lose nothing.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+
+from polygauge.atoms.internals import index_key, operation
+from polygauge.atoms.refusal import UnsupportedModelError, refusal
+from polygauge.inputs import Floats, as_floats, require_finite
+
+ONE = Fraction(1)
+# These move, pick or drop the sign of entries, so floating point gets them right.
+_UNROUNDED = {"broadcast", "reshape", "transpose", "index", "stack", "abs", "max", "min"}
+_PRECOMPUTE = "compute it with NumPy and pass the result as an array or a Parameter"
+
+
+class Product(NamedTuple):
+    """The exact product of a rational and of flat arrays of one length, entry by entry.
+
+    Without arrays it is a scalar, which stands for any number of equal entries.
+    """
+
+    scale: Fraction = ONE
+    factors: tuple[Floats, ...] = ()
+
+    def times(self, other: "Product") -> "Product":
+        """Return the product with another."""
+        return Product(self.scale * other.scale, self.factors + other.factors)
+
+    def simplified(self) -> "Product":
+        """Return the same product, with the arrays whose entries are all equal in the scale."""
+        scale, factors = self.scale, []
+        for factor in self.factors:
+            if factor[0] == factor[-1] and (factor == factor[0]).all():
+                scale *= Fraction(factor[0])
+            else:
+                factors.append(factor)
+        return Product(scale, tuple(factors))
+
+    def entries(self, size: int) -> Iterator[Fraction]:
+        """Yield the entries as rationals."""
+        for i in range(size):
+            yield math.prod((Fraction(factor[i]) for factor in self.factors), start=self.scale)
+
+    def total(self, size: int) -> Fraction:
+        """Return the sum of the entries."""
+        return sum(self.entries(size), Fraction(0)) if self.factors else self.scale * size
+
+
+MINUS = Product(-ONE)
+
+
+def fold(products: Sequence[Product], size: int) -> Floats | None:
+    """Return the sum of the products as floats, or None if that would round any entry."""
+    products = [product for product in products if product.scale]
+    if not any(product.factors for product in products):
+        value = _as_float(sum((product.scale for product in products), Fraction(0)))
+        return None if value is None else np.full(size, value)
+    if len(products) == 1 and len(products[0].factors) == 1 and abs(products[0].scale) == 1:
+        return products[0].factors[0] * int(products[0].scale)
+    sums = zip(*(product.entries(size) for product in products), strict=True)
+    return _as_floats((sum(parts, Fraction(0)) for parts in sums), size)
+
+
+def _as_floats(numbers: Iterator[Fraction], size: int) -> Floats | None:
+    values = np.empty(size)
+    for i, number in enumerate(numbers):
+        if (value := _as_float(number)) is None:
+            return None
+        values[i] = value
+    return values
+
+
+def _as_float(number: Fraction) -> float | None:
+    try:
+        value = float(number)
+    except OverflowError:
+        return None
+    return value if value.as_integer_ratio() == number.as_integer_ratio() else None
+
+
+def would_round(part: Any) -> UnsupportedModelError:
+    """Return the error for a constant that no float64 array equals."""
+    return refusal(part, "float64 cannot hold this constant exactly", _PRECOMPUTE)
+
+
+def read_constant(expr: cp.Expression) -> Product:
+    """Return the value of an expression without variables, in column-major order."""
+    kind, args = operation(expr), expr.args
+    if expr.size == 0:
+        raise refusal(expr, "it has no entries", "drop it")
+    if kind == "data":
+        return _from_array(expr.value, "a constant" if isinstance(expr, cp.Constant) else str(expr))
+    if (peeled := peel(expr)) is not None:
+        return peeled[0].times(read_constant(peeled[1]))
+    if kind == "add":
+        parts = [_read_operand(arg, expr) for arg in args]
+        if not any(part.factors for part in parts):
+            return Product(sum((part.scale for part in parts), Fraction(0)))
+        return _from_array(_require_exact(fold(parts, expr.size), expr), "a constant")
+    if kind == "square":
+        base = read_constant(args[0])
+        return base.times(base)
+    if kind in _UNROUNDED:
+        arrays = [_require_exact(fold([read_constant(a)], a.size), a) for a in args]
+        shaped = [a.reshape(arg.shape, order="F") for a, arg in zip(arrays, args, strict=True)]
+        return _from_array(expr.numeric(shaped), "a constant")
+    if expr.size == 1 and kind in ("sum", "matmul"):
+        return Product(_product_of(args).total(args[0].size))
+    if expr.size == 1 and kind == "quad_over_lin":
+        squares = _product_of([args[0], args[0]]).times(reciprocal(args[1], expr))
+        return Product(squares.total(args[0].size))
+    raise refusal(expr, "evaluating this constant could round it", _PRECOMPUTE)
+
+
+def _product_of(exprs: Sequence[cp.Expression]) -> Product:
+    product = Product()
+    for expr in exprs:
+        product = product.times(read_constant(expr))
+    return product
+
+
+def _from_array(value: Any, name: str) -> Product:
+    array = as_floats(value.toarray() if sp.issparse(value) else value, name)
+    if array.size == 1 and math.isfinite(number := array.item()):
+        return Product(Fraction(number))
+    require_finite(np.atleast_1d(array), name)
+    return Product(ONE, (array.ravel(order="F"),))
+
+
+def _require_exact(values: Floats | None, part: cp.Expression) -> Floats:
+    if values is None:
+        raise would_round(part)
+    return values
+
+
+def _read_operand(arg: cp.Expression, parent: cp.Expression) -> Product:
+    require_aligned(arg, parent)
+    return read_constant(arg)
+
+
+def require_aligned(arg: cp.Expression, parent: cp.Expression) -> None:
+    """Refuse an operand that is neither a scalar nor matched entry for entry with the result."""
+    if arg.size not in (1, parent.size):
+        raise refusal(parent, f"it broadcasts shape {arg.shape} to {parent.shape}")
+
+
+def reciprocal(divisor: cp.Expression, quotient: cp.Expression) -> Product:
+    """Return the reciprocal of a constant that divides in ``quotient``."""
+    scale, factors = read_constant(divisor).simplified()
+    if not scale or not all(factor.all() for factor in factors):
+        raise ZeroDivisionError(f"the model divides by {divisor}, which is 0 or has a zero entry")
+    inverses = [_as_floats((1 / Fraction(v) for v in factor), len(factor)) for factor in factors]
+    if any(inverse is None for inverse in inverses):
+        raise refusal(
+            quotient,
+            "float64 cannot hold the reciprocals of the divisors exactly",
+            "compute them with NumPy and use cp.multiply",
+        )
+    return Product(1 / scale, tuple(inverse for inverse in inverses if inverse is not None))
+
+
+def peel(expr: cp.Expression) -> tuple[Product, cp.Expression] | None:
+    """Split off the top node if it is a constant factor, or leaves the entries as they are.
+
+    The rest is a scalar, or has the entries of ``expr`` in the same column-major order.
+    """
+    kind, args = operation(expr), expr.args
+    if kind == "negate":
+        return MINUS, args[0]
+    if kind == "multiply":
+        for factor, rest in (args, args[::-1]):
+            if factor.is_constant():
+                require_aligned(rest, expr)
+                return _read_operand(factor, expr), rest
+    if kind == "divide" and args[1].is_constant():
+        for arg in args:
+            require_aligned(arg, expr)
+        return reciprocal(args[1], expr), args[0]
+    if kind == "broadcast" and args[0].size in (1, expr.size):
+        return Product(), args[0]
+    if kind in ("reshape", "transpose", "index", "sum", "max") and _keeps_entries(expr):
+        return Product(), args[0]
+    return None
+
+
+def _keeps_entries(expr: cp.Expression) -> bool:
+    arg = expr.args[0]
+    if arg.size != expr.size or not is_vector(arg) or not is_vector(expr):
+        return False
+    if operation(expr) != "index":
+        return True
+    positions = np.arange(arg.size)
+    return np.array_equal(positions.reshape(arg.shape)[index_key(expr)].ravel(), positions)
+
+
+def is_vector(expr: cp.Expression) -> bool:
+    """Whether at most one axis is longer than 1, so that the entries have only one order."""
+    return bool(expr.size == max(expr.shape, default=1) > 0)
+
+
+def require_vector(expr: cp.Expression) -> None:
+    """Refuse a matrix-shaped part of a model."""
+    if not is_vector(expr):
+        raise refusal(
+            expr,
+            f"it has shape {expr.shape}, and only vectors are supported",
+            "check that no shape (n,) is broadcast against (n, 1)",
+        )
