@@ -43,9 +43,9 @@ def as_floats(value: Any, name: str) -> Floats:
 
 
 def _holds_reals(array: NDArray[Any]) -> bool:
-    return not any(
-        entry is None or isinstance(entry, str | bytes | complex | np.complexfloating)
-        for entry in array.flat
+    return all(
+        hasattr(kind, "__float__") and not issubclass(kind, str | bytes | np.complexfloating)
+        for kind in set(map(type, array.flat))
     )
 
 

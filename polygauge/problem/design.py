@@ -42,5 +42,11 @@ def _as_sparse(X: Any, name: str) -> sp.csc_array:
         design = design.copy() if csc is X else design
         design.sum_duplicates()
     design.data = np.ascontiguousarray(as_floats(design.data, name))
-    require_in_range(design.data, f"{name}.data")
+    try:
+        require_in_range(design.data, name)
+    except ValueError as error:
+        # Point to the row and column, not to the place among the stored entries.
+        entry = int(np.isfinite(design.data).argmin())
+        where = f"[{design.indices[entry]}, {design.indptr.searchsorted(entry, 'right') - 1}]"
+        raise ValueError(str(error).replace(f"[{entry}]", where)) from None
     return design
