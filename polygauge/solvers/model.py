@@ -80,7 +80,8 @@ class Model:
         if by_gram < by_factors:
             return Hessian(self._gram(known), _NO_MATRIX, *_NO_SPARSE, ridge, centre), by_gram
         rows = _NO_MATRIX if not dense else dense[0] if len(dense) == 1 else np.hstack(dense)
-        return Hessian(_NO_MATRIX, rows, *_stack(sparse, size), ridge, centre), by_factors
+        # With ridge terms alone there are no factors, but a product still costs something.
+        return Hessian(_NO_MATRIX, rows, *_stack(sparse, size), ridge, centre), by_factors or size
 
     def _gram(self, known: KnownGram | None) -> Floats:
         block = self._blocks[0]
@@ -90,7 +91,10 @@ class Model:
             new = (known.columns[places] != self.columns).nonzero()[0]
             if 2.5 * len(new) < len(places):
                 matrix = known.matrix.take(places, 0).take(places, 1)
-                matrix[new] = block.columns[new] @ block.columns.T  # type: ignore[union-attr]
+                # Each batch is a copy, which with the block must not outgrow X.
+                batch = max(self._loss.size - len(places), 16)
+                for part in np.split(new, range(batch, len(new), batch)):
+                    matrix[part] = block.columns[part] @ block.columns.T  # type: ignore[union-attr]
                 matrix[:, new] = matrix[new].T
                 return matrix
         return sum((other.gram() for other in self._blocks[1:]), block.gram())

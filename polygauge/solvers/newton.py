@@ -17,16 +17,17 @@ _GROUND = -1
 class Newton:
     """One Cholesky factor of the Hessian on a pattern space, and the merges made since.
 
-    A merge is a linear constraint, which costs two triangular solves and no new factor.
+    A merge is a linear constraint, which costs two triangular solves and no new factor. Each
+    unit of ``caution`` multiplies the damping by 100.
     """
 
-    def __init__(self, model: Model, pattern: Pattern, most_merges: int) -> None:
+    def __init__(self, model: Model, pattern: Pattern, most_merges: int, caution: int) -> None:
         self._pattern, self._pull = pattern, pattern.clustered_weights
         space, dim = pattern._space, pattern.dim
         # With a little damping, a flat direction becomes a long step that ends at a merge.
         squares = space.totals(model.norms[space.members] ** 2)
         squares[squares == 0] = squares.max() or 1.0
-        for damping in 2e-16 * (dim + 8) * 100.0 ** np.arange(10):
+        for damping in 2e-16 * (dim + 8) * 100.0 ** np.arange(caution, 10):
             self._factor = model.on_space(space)
             self._factor.flat[:: dim + 1] += damping * squares
             if cholesky(self._factor):

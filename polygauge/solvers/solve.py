@@ -74,7 +74,9 @@ def solve(
     """Solve a problem and certify the result; ``pg.solve`` documents the options."""
     tol = float(as_scale(tol, "tol"))
     start = start.x if isinstance(start, Solution) else start
-    x = np.zeros(problem.size) if start is None else as_vector(start, "start", problem.size)
+    x = np.zeros(problem.size)
+    if start is not None:
+        x = _usable_start(problem, as_vector(start, "start", problem.size))
     budget = Budget(
         _DEFAULT_MAX_ITER if max_iter is None else as_count(max_iter, "max_iter", 0, 2**62),
         math.inf if time_limit in (None, math.inf) else float(as_scale(time_limit, "time_limit")),
@@ -97,4 +99,12 @@ def verify(problem: Problem, x: Any, *, tol: float = 1e-6, intercept: Any = None
     """Judge an answer; ``pg.verify`` documents the options."""
     tol, x = float(as_scale(tol, "tol")), as_vector(x, "x", problem.size)
     answer = np.append(x, problem.loss._intercept_for(x, intercept))
-    return prove(problem, x, answer, tol, Budget(_DEFAULT_MAX_ITER))
+    return prove(problem, _usable_start(problem, x), answer, tol, Budget(_DEFAULT_MAX_ITER))
+
+
+def _usable_start(problem: Problem, x: Floats) -> Floats:
+    """Return x, or zeros if x is far worse: the rounding at such a point drowns the data."""
+    zeros = np.zeros(len(x))
+    with np.errstate(all="ignore"):
+        is_usable = problem.loss(x) + problem.penalty(x) <= 1e3 * problem.loss(zeros)
+    return x if is_usable else zeros

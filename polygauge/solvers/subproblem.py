@@ -101,10 +101,23 @@ class Subproblem:
         if self._iterative_cost < factor_cost or pattern.dim > MAX_DIM:
             self._solve_iteratively(pattern, min(factor_cost, _LONGEST_BURST * 20))
             return self._gauge._pattern(self.x)
-        self._newton = Newton(self.model, pattern, 8 + int(2 * allowed / pattern.dim**2))
-        for _ in range(2):
+        start, slope = self.x.copy(), self.model.quick_slope(self.x)
+        most_merges = 8 + int(2 * allowed / pattern.dim**2)
+        for caution in range(0, 8, 2):
+            self._newton = Newton(self.model, pattern, most_merges, caution)
+            self._newton.step(self.x, slope)
             self._newton.step(self.x, self.model.quick_slope(self.x))
-        return self._gauge._pattern(self.x) if self._newton.merges else pattern
+            if not self._newton.merges:
+                return pattern
+            # Merges on a nearly singular factor can lose every digit, and so go uphill.
+            moved, self.x[:] = self.x.copy(), start
+            rise = self._objective(moved, self.model.quick_slope(moved))
+            rise -= self._objective(start, slope)
+            if rise <= 0 or rise <= self._noise() @ abs(start):
+                self.x[:] = moved
+                return self._gauge._pattern(self.x)
+        self._newton = None
+        return pattern
 
     def _solve_iteratively(self, pattern: Pattern, allowed: float) -> None:
         model, space = self.model, pattern._space
