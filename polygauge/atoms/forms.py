@@ -46,15 +46,24 @@ def _sorted_l1_form(gauge: SortedL1, x: cp.Expression, solver: str | None) -> Ep
 
 
 def parametric_form(weights: cp.Expression, x: cp.Expression, solver: str | None) -> Epigraph:
-    """Return the sorted-L1 norm of each column of x, for weights that may change between solves."""
+    """Return the sorted-L1 norm of each column of x, for weights that may change between solves.
+
+    The form ignores ties even where cvxpy has put values in place of the Parameters: it reuses a
+    solver's workspace from one solve to the next, so the structure must stay the same.
+    """
     size = x.shape[0]
     vector = cp.vec(weights, order="F")
     if prefers_network(size, size, solver):
         value, constraints = _network(x, vector)
     else:
+        # A constant zero would drop out of the matrix, and OSQP would then keep its old one.
+        if not weights.parameters():
+            vector = cp.Parameter(size, value=current_gauge(weights.value).weights)
         value, constraints = _assignment(x, vector, np.ones(size), 1.0)
-    # cvxpy compiles once, but asks this zero for its value at every solve.
-    return value + cp.CallbackParam(partial(_zero_if_valid, weights)), constraints
+    if weights.parameters():
+        # cvxpy compiles once, but asks this zero for its value at every solve.
+        value = value + cp.CallbackParam(partial(_zero_if_valid, weights))
+    return value, constraints
 
 
 def _zero_if_valid(weights: cp.Expression) -> float:
@@ -90,7 +99,9 @@ def _assignment(x: cp.Expression, levels: Any, counts: Any, scale: float) -> Epi
     level, u = np.divmod(np.arange(size * count), size)
     t, q = size + u, 2 * size + level
     if isinstance(levels, cp.Expression):
-        products = cp.multiply(levels[level[:, None]], _rows(width, (1, u)) @ z)
+        # cvxpy 1.8.0 compiles the broadcast of a Parameter wrongly, so repeat it by indexing.
+        repeated = levels[np.tile(level[:, None], x.shape[1])]
+        products = cp.multiply(repeated, _rows(width, (1, u)) @ z)
         covered = _rows(width, (1, t), (1, q)) @ z >= products
     else:
         covered = _rows(width, (-levels[level], u), (1, t), (1, q)) @ z >= 0

@@ -99,11 +99,10 @@ class GaugeAtom(PolyhedralAtom):
             x = cp.reshape(args[0], (args[0].size, 1), order="F")
         else:
             x = cp.vec(args[0], order="F")[self._positions()]
-        if self.gauge is None and self.args[1].parameters():
+        if self.gauge is None:
             value, constraints = parametric_form(args[1], x, solver)
         else:
-            gauge = current_gauge(self.args[1].value) if self.gauge is None else self.gauge
-            value, constraints = linear_form(gauge, x, solver)
+            value, constraints = linear_form(self.gauge, x, solver)
         return cp.reshape(value, self.shape, order="F"), constraints
 
     def _grows_with_magnitudes(self) -> bool:

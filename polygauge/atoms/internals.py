@@ -100,8 +100,8 @@ class PolyhedralAtom(Atom):
         return self.jacobians(values)
 
     def _supports_diffengine(self) -> bool:
-        # Outside DPP, have Parameters replaced by values: known weights allow a smaller form.
-        return not any(arg.parameters() for arg in self.args[1:])
+        # That compiler drops a weight that is 0 for now, which breaks OSQP's warm start.
+        return len(self.args) == 1
 
 
 def register_atom(kind: type[PolyhedralAtom]) -> None:

@@ -116,7 +116,15 @@ def test_parameter_weights_compile_in_little_memory():
         tracemalloc.stop()
     assert data["A"].shape[0] < 100 * p
     assert peak < 300e6
-    for options in {"solver": cp.CLARABEL, "ignore_dpp": True}, {"method": "polygauge"}:
-        x.value = None
-        prob.solve(**options)
-        assert x.value == pytest.approx([6, -3, 1] + [0] * (p - 3), abs=1e-4)
+    prob.solve(method="polygauge")
+    assert x.value.tolist() == [6, -3, 1] + [0] * (p - 3)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("ignore_dpp", [False, True])
+def test_parameter_weights_may_gain_ties_and_zeros_between_solves(solver, ignore_dpp):
+    x, w, y = cp.Variable(3), cp.Parameter(3), np.array([9, -5, 2])
+    prob = cp.Problem(cp.Minimize(0.5 * cp.sum_squares(y - x) + sorted_l1(x, w)))
+    for w.value in [3, 2, 1], [1, 1, 1], [2, 0, 0], [0, 0, 0], [3, 2, 1]:
+        prob.solve(solver, ignore_dpp=ignore_dpp)
+        assert x.value == pytest.approx(y - np.sign(y) * w.value, abs=1e-2)

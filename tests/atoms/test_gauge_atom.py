@@ -148,7 +148,7 @@ def test_parameter_weights_are_read_and_checked_at_each_solve(size, options):
     rising, negative = np.linspace(0, 2, size), np.linspace(1, -1, size)
     for w.value, cause in [(rising, "non-increasing"), (negative, "negative")]:
         with pytest.raises(ValueError, match=cause):
-            prob.get_problem_data(cp.CLARABEL, **options)
+            prob.solve(cp.CLARABEL, **options)
 
 
 def test_parameters_in_both_arguments_are_dpp():
