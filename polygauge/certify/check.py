@@ -11,7 +11,7 @@ from polygauge.certify.exact import by_rationals
 from polygauge.certify.floating import by_enclosure
 from polygauge.certify.rational_loss import ALLOWANCE, TooCostlyError
 from polygauge.certify.rounding import FLOOR, gamma
-from polygauge.inputs import Floats, as_vector, read_only
+from polygauge.inputs import Floats, as_floats, read_only
 from polygauge.problem import Problem
 from polygauge.rationals import nearest, rational, round_down, round_up
 
@@ -44,14 +44,19 @@ def check(
         try:
             hints = Witness(point, rival)
             evidence = by_rationals(problem, hints, evidence, answer is None, allowance)
-        except (TooCostlyError, OverflowError):
+        except OverflowError:
+            evidence = evidence._replace(obstacle="a minimiser is too large for float64")
+        except TooCostlyError:
             cause = evidence.obstacle or "the gap is within rounding error of the tolerance"
             evidence = evidence._replace(obstacle=f"{cause}, and exact arithmetic is too costly")
         return _judge(problem, evidence, tol)
 
 
 def _as_point(problem: Problem, point: Floats, name: str) -> Floats:
-    point = as_vector(point, name, problem.size + 1) + 0.0
+    # Any finite point will do: a tiny column can make a minimiser too large to square.
+    point = as_floats(point, name) + 0.0
+    if point.shape != (problem.size + 1,) or not np.isfinite(point).all():
+        raise ValueError(f"{name} must be {problem.size + 1} finite numbers, the intercept last")
     if point[-1] and not problem.loss.has_intercept:
         raise ValueError(f"{name} has an intercept, but the loss has none")
     return point
@@ -111,9 +116,14 @@ def _is_clearly_above(evidence: Evidence, upper: fmpq, tol: float) -> bool:
     Moving a minimiser by d costs at most ``2 * penalty(d) + 0.5 * ||X d||^2``. The margin over
     ROUNDING also covers an intercept that was computed in floating point.
     """
-    value, margin = evidence.value, 1024 * ROUNDING
-    move = margin * float(evidence.norms @ abs(evidence.answer)) + FLOOR
-    if value.high is None or not math.isfinite(move):
+    value, minimiser, margin = evidence.value, evidence.minimiser, 1024 * ROUNDING
+    if value.high is None or value.low - upper <= rational(tol) * value.high:
         return False
-    rounding = rational(margin) * value.high + rational(move) ** 2
-    return bool(value.low - upper > max(rational(tol) * value.high, rounding))
+    if minimiser is not None and minimiser.unique:
+        least = abs(evidence.answer - minimiser.point) - 2 * minimiser.radius
+        if (least / margin > abs(evidence.answer))[:-1].any():
+            return True
+    move = margin * float(evidence.norms @ abs(evidence.answer)) + FLOOR
+    if not math.isfinite(move):
+        return False
+    return bool(value.low - upper > rational(margin) * value.high + rational(move) ** 2)

@@ -121,17 +121,35 @@ def _examine(exact: RationalProblem, start: Floats) -> _Finding:
     point = point + step.direction
     pattern, slope = exact.pattern(point), exact.slope(point)[:-1]
     # A minimiser with the claimed pattern is stationary on its space. All such points share one
-    # slope, so if this one has the pattern, or is the only one, it speaks for all.
+    # slope, so if this one has the pattern, or is the only one, it speaks for all. So it does if
+    # that slope is outside the claimed face.
     decisive = step.is_only or pattern == claimed
+    if not decisive:
+        members, whole = claimed._space.members, slope.copy()
+        whole[members] = exact.loss.slope(point, members)[members]
+        decisive = not claimed._contains_exactly(whole)
     if not pattern._contains_exactly(slope):
         return _Finding(None, Verdict.UNDECIDED, decisive)
-    return _Finding(point, _uniqueness(exact, pattern, slope), decisive and pattern != claimed)
+    unique = _uniqueness(exact, point, pattern, slope)
+    return _Finding(point, unique, decisive and pattern != claimed)
 
 
-def _uniqueness(exact: RationalProblem, pattern: Pattern, slope: Numbers) -> Verdict:
+def _uniqueness(
+    exact: RationalProblem, point: Numbers, pattern: Pattern, slope: Numbers
+) -> Verdict:
     """Every minimiser has this slope in its face, so lies in the space of its tight sets."""
-    if exact.is_strictly_convex(_tight_space(pattern, slope)):
+    tight = exact._with_intercept(_tight_space(pattern, slope))
+    flat = exact.loss.solve(tight, zeros(tight.dim))
+    if flat.is_only:
         return Verdict.PROVED
+    if flat.line is not None:
+        # All minimisers lie on one line. Try both ways, by a step that crosses no wall.
+        line = tight.fill(zeros(len(point)), flat.line)
+        gaps = np.diff(np.unique(np.append(abs(point[:-1]), ZERO)))
+        move = line * (min(gaps, default=fmpq(1)) / (4 * abs(line).max()))
+        ends = (exact.pattern(end) for end in (point + move, point - move))
+        has_more = any(end._contains_exactly(slope) for end in ends)
+        return Verdict.REFUTED if has_more else Verdict.PROVED
     # A short move along a flat direction of the pattern space keeps the pattern and the value.
     return Verdict.UNDECIDED if exact.is_strictly_convex(pattern._space) else Verdict.REFUTED
 
@@ -153,11 +171,17 @@ def _tight_space(pattern: Pattern, slope: Numbers) -> Groups:
     return Groups(members, signs[members], np.cumsum([0, *map(len, groups)]))
 
 
-def _rounded_minimiser(exact: RationalProblem, point: Numbers, unique: Verdict) -> Minimiser:
-    pattern = exact.pattern(point)
+def round_point(pattern: Pattern, point: Numbers) -> Floats:
+    """Round a point so that it keeps its pattern; raise OverflowError if it is too large."""
     near = np.append(pattern._round(point), rounded(point[-1:]))
     if not np.isfinite(near).all():
         raise OverflowError
+    return near
+
+
+def _rounded_minimiser(exact: RationalProblem, point: Numbers, unique: Verdict) -> Minimiser:
+    pattern = exact.pattern(point)
+    near = round_point(pattern, point)
     radius = [
         round_up(abs(a - rational(b))) if a else 0.0 for a, b in zip(point, near, strict=True)
     ]

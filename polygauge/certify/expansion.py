@@ -172,6 +172,8 @@ class CoupledExpansion(Expansion):
             if piece.has_intercept:
                 slope[-1] += accurate_totals(weighted, np.array([0, len(weighted)]))[0]
                 squares[-1] += weights.sum()
+            if self._error == math.inf:  # heavy rows magnify an underflow of X**2 beyond FLOOR
+                squares += weights.sum() * 2.0**-1074
         slope[self._columns] = accurate
         norms = norm_bound(squares)
         # By Cauchy-Schwarz, the terms of each product add up to at most norms * self._norm.

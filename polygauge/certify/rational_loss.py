@@ -33,6 +33,7 @@ class Step(NamedTuple):
     direction: Numbers  # a solution; if there is none, a c with H @ c == 0 and force @ c > 0
     is_solution: bool
     is_only: bool  # whether H is invertible
+    line: Numbers | None = None  # if the solutions form a line, its direction
 
 
 class RationalLoss:
@@ -106,7 +107,8 @@ def _solve_diagonal(diagonal: Numbers, force: Numbers) -> Step:
         direction[flat] = force[flat]
         return Step(direction, is_solution=False, is_only=False)
     direction[~flat] = force[~flat] / diagonal[~flat]
-    return Step(direction, is_solution=True, is_only=not flat.any())
+    line = zeros(len(force)) + flat.astype(int) if flat.sum() == 1 else None
+    return Step(direction, is_solution=True, is_only=not flat.any(), line=line)
 
 
 def _solve_echelon(system: fmpq_mat, force: Numbers) -> Step:
@@ -115,7 +117,11 @@ def _solve_echelon(system: fmpq_mat, force: Numbers) -> Step:
     pivots, direction = (rows != 0).argmax(axis=1), zeros(dim)
     if dim not in pivots:
         direction[pivots] = rows[:, dim]
-        return Step(direction, is_solution=True, is_only=rank == dim)
+        line = None
+        if rank == dim - 1:
+            line = zeros(dim) + 1
+            line[pivots] = -rows[:, np.setdiff1d(np.arange(dim), pivots)[0]]
+        return Step(direction, is_solution=True, is_only=rank == dim, line=line)
     # Project the force on a basis of the null space: one vector for each column with no pivot.
     rows, pivots = rows[:-1], pivots[:-1]
     free = np.setdiff1d(np.arange(dim), pivots)

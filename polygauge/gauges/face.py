@@ -49,7 +49,10 @@ class Face(NamedTuple):
     scale: Any
 
     def bound(self, s: Floats, radius: Floats) -> Inequalities:
-        """Bound the excess from above, rounding included, for all vectors within ``s ± radius``."""
+        """Bound the excess from above, rounding included, for all vectors within ``s ± radius``.
+
+        Where a scaled weight may underflow, the radius must have 2**-1074 to spare.
+        """
         kernels = _contenders, _partial_sums
         return self._test(kernels, s, radius, self.weights, float(self.scale), UNIT_ROUNDOFF)
 

@@ -3,10 +3,10 @@
 import numpy as np
 from flint import fmpq
 
-from polygauge.certify.exact import RationalProblem
+from polygauge.certify.exact import RationalProblem, round_point
 from polygauge.gauges import Pattern
 from polygauge.inputs import Floats, Numbers
-from polygauge.rationals import ZERO, rationals, rounded, zeros
+from polygauge.rationals import ZERO, rationals, zeros
 
 
 def descend_exactly(exact: RationalProblem, start: Floats) -> Floats:
@@ -30,7 +30,7 @@ def descend_exactly(exact: RationalProblem, start: Floats) -> Floats:
         slope = exact.slope(point)
         split = _steepest_split(pattern, slope)
         if split is None:
-            return np.append(pattern._round(point), rounded(point[-1:]))
+            return round_point(pattern, point)
         direction, excess = split
         gain = sum(slope * direction, ZERO)
         bend = 2 * (exact.loss.value(point + direction) - exact.loss.value(point) + gain)

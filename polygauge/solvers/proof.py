@@ -27,12 +27,14 @@ def prove(
         budget.report(certificate._headline())
         return certificate
 
-    point = _point(problem, minimise(problem, start, budget))
+    point = _search(problem, start, budget)
+    if point is None:
+        point = _point(problem, np.zeros(problem.size))
     if budget.limit_reached:
         return judge(Witness(point), 0)
     certificate = judge(Witness(point), budget.exact_allowance)
     if certificate.repaired is None and budget.exact_allowance:
-        with contextlib.suppress(TooCostlyError), np.errstate(all="ignore"):
+        with contextlib.suppress(TooCostlyError, OverflowError), np.errstate(all="ignore"):
             point = descend_exactly(RationalProblem(problem, budget.exact_allowance), point)
             certificate = judge(Witness(point), budget.exact_allowance)
     for seed in range(_RIVAL_ATTEMPTS):
@@ -49,6 +51,16 @@ def _point(problem: Problem, x: Floats) -> Floats:
     return np.append(x, problem.loss._intercept_for(x, None))
 
 
+def _search(problem: Problem, start: Floats, budget: Budget) -> Floats | None:
+    """Return the point that floating point finds, or None if the search overflowed."""
+    with np.errstate(all="ignore"):
+        x = minimise(problem, start, budget)
+        if not np.isfinite(x @ x):
+            return None
+        point = _point(problem, x)
+    return point if np.isfinite(point[-1]) else None
+
+
 def _rival(problem: Problem, x: Floats, seed: int, budget: Budget) -> Floats | None:
     """Look for a second minimiser, by solving again from a push along the slope."""
     slope = slope_at(problem.loss, x)
@@ -57,5 +69,7 @@ def _rival(problem: Problem, x: Floats, seed: int, budget: Budget) -> Floats | N
     pushes = np.random.default_rng(seed).random(len(x)) * np.sign(slope) * abs(x).max()
     pull, _ = problem.penalty._entering(slope, np.zeros(0, np.int64))
     is_near = pull >= 0.999 * pull[x != 0].min(initial=pull.max())
-    rival = _point(problem, minimise(problem, x + pushes * is_near, budget))
-    return None if np.allclose(rival[:-1], x, rtol=1e-9, atol=1e-9 * abs(x).max()) else rival
+    rival = _search(problem, x + pushes * is_near, budget)
+    if rival is None or np.allclose(rival[:-1], x, rtol=1e-9, atol=1e-9 * abs(x).max()):
+        return None
+    return rival
