@@ -1,0 +1,247 @@
+"""The prox of weighted total variation on a chain, and the flows that show it optimal.
+
+Edge ``e`` joins points ``e`` and ``e + 1`` and has capacity ``step * weights[e]``. Its flow is the
+running sum of ``x - v``: at most the capacity in size, and equal to it, signed, where ``x`` jumps.
+
+A scan that restarts after each flat piece (the idea of Condat 2013) is fastest on most data, but
+quadratic on slow ramps, where many jumps in one direction each need a long look ahead. When it has
+reread too much, a taut string (Davies and Kovac 2001) takes over until the direction changes.
+"""
+
+import numpy as np
+from numba import njit
+
+from polygauge.inputs import Floats
+
+# Points that the scan may read for each one it settles: about what the taut string would cost.
+_READS_PER_POINT = 6
+_EPSILON = 2.0**-52
+# Columns for a corner of the taut string: the sum of the data up to it in two parts, its capacity,
+# the number of points up to it, and the height of the piece that it ends.
+_TOTAL, _ERROR, _CAPACITY, _STOP, _HEIGHT = range(5)
+
+
+def chain_prox(v: Floats, weights: Floats, step: float) -> Floats:
+    """Return the minimiser of ``0.5 * ||x - v||^2 + step * sum(weights * abs(diff(x)))``."""
+    # NumPy asks for huge pages, so its large arrays are faster to touch than numba's.
+    x = np.empty(len(v))
+    _scan(v, weights, step, x)
+    return x
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def chain_flows(v: Floats, x: Floats, weights: Floats, step: float) -> Floats:
+    """Return the flows ``s`` of the prox ``x``, with ``v[i] - x[i] = s[i - 1] - s[i]`` to rounding.
+
+    A plain running sum would gather the rounding of a whole piece at its last point. So a backward
+    pass finds the flows from which the next jump can be met with only a rounding error at each
+    point, and the running sum is kept among them.
+    """
+    edges = len(v) - 1
+    flows, ceilings = np.empty(edges), np.empty(edges)
+    floor = ceiling = 0.0
+    for e in range(edges - 1, -1, -1):
+        capacity = step * weights[e]
+        if x[e + 1] != x[e]:
+            floor = ceiling = capacity if x[e + 1] > x[e] else -capacity
+        else:
+            gain = x[e + 1] - v[e + 1]
+            size = abs(x[e + 1]) + abs(v[e + 1])
+            floor = floor - gain - _EPSILON * (size + 2 * abs(floor))
+            ceiling = ceiling - gain + _EPSILON * (size + 2 * abs(ceiling))
+            floor = min(max(floor, -capacity), capacity)
+            ceiling = min(max(ceiling, -capacity), capacity)
+        flows[e], ceilings[e] = floor, ceiling
+    flow = 0.0
+    for e in range(edges):
+        flow = flows[e] = min(max(flow + (x[e] - v[e]), flows[e]), ceilings[e])
+    return flows
+
+
+@njit(cache=True, nogil=True)
+def _add(total: float, error: float, term: float) -> tuple[float, float]:
+    """Add to a sum kept in two parts, the second of which collects the rounding (Knuth)."""
+    rounded = total + term
+    taken = rounded - total
+    return rounded, error + ((total - (rounded - taken)) + (term - taken))
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _mean(total: float, error: float, count: float) -> float:
+    """Return ``(total + error) / count`` with in effect one rounding."""
+    rough = (total + error) / count
+    # Keep 22 bits (Veltkamp), so that the product with the count is exact.
+    scaled = rough * (2.0**31 + 1)
+    short = scaled - (scaled - rough)
+    return short + ((total - short * count) + error) / count
+
+
+@njit(cache=True, nogil=True)
+def _follow(previous: float, side: float, height: float) -> float:
+    """Return the height, unless rounding has put it on the wrong side of the previous one."""
+    return previous if side * (height - previous) < 0 else height
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _fill(x: Floats, start: int, stop: int, height: float) -> None:
+    if stop - start <= 4 <= len(x) - start:
+        # A fixed count spares a mispredicted branch; later pieces overwrite the surplus.
+        for offset in range(4):
+            x[np.uint64(start + offset)] = height
+    else:
+        for k in range(np.uint64(start), np.uint64(stop)):
+            x[k] = height
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _scan(v: Floats, weights: Floats, step: float, x: Floats) -> None:
+    """Fill ``x`` from the left. ``side`` is the sign of the jump before the present piece."""
+    final = len(v) - 1
+    errors, corners = np.empty(len(v)), np.empty((len(v) + 1, 5))
+    start, budget = 0, len(v) // 2
+    side = inflow = height = 0.0
+    length = 1
+    while start <= final:
+        # Under a light penalty most pieces are single points, which the next point alone shows.
+        while length == 1 and start + 1 < final:
+            here, ahead = np.uint64(start), np.uint64(start + 1)
+            gap, capacity = v[ahead] - v[here], step * weights[here]
+            next_side = np.copysign(1.0, gap)
+            if abs(gap) + next_side * inflow <= 2 * capacity + step * weights[ahead]:
+                break
+            outflow = next_side * capacity
+            total, error = _add(outflow, 0.0, -inflow)
+            height = x[here] = _follow(height, side, (v[here] + total) + error)
+            start, side, inflow = start + 1, next_side, outflow
+
+        # Each point bounds the height of a piece that runs past it. Read on until bounds clash.
+        # They are measured from a centre near them, or rounding would grow with the piece's length.
+        centre, surplus = v[np.uint64(start)], -inflow
+        total, error, count = -inflow, 0.0, 0.0
+        floor, ceiling = -np.inf, np.inf
+        k = floor_at = ceiling_at = start
+        checkpoint = min(start + 16, final)
+        while True:
+            here = np.uint64(k)
+            total, error = _add(total, error, v[here])
+            x[here], errors[np.uint64(k - start)] = total, error
+            surplus += v[here] - centre
+            count += 1.0
+            share = 1.0 / count
+            if k == checkpoint:
+                if k == final:
+                    low = high = surplus * share
+                    break
+                moved = centre + surplus * share
+                shift, centre = moved - centre, moved
+                surplus, floor, ceiling = surplus - count * shift, floor - shift, ceiling - shift
+                checkpoint = min(start + 4 * (k - start), final)
+            capacity = step * weights[here]
+            low, high = (surplus - capacity) * share, (surplus + capacity) * share
+            if max(low, floor) > min(high, ceiling):
+                break
+            floor_at = k if low >= floor else floor_at
+            ceiling_at = k if high <= ceiling else ceiling_at
+            floor, ceiling = max(low, floor), min(high, ceiling)
+            k += 1
+        rises, falls = low > ceiling, high < floor
+        last = ceiling_at if rises else floor_at if falls else k
+        next_side = 1.0 * rises - 1.0 * falls
+        inflow = next_side * step * weights[np.uint64(last)] if last < final else 0.0
+        total, error = _add(x[np.uint64(last)], errors[np.uint64(last - start)], inflow)
+        length = last + 1 - start
+        height = _follow(height, side, _mean(total, error, float(length)))
+        _fill(x, start, last + 1, height)
+        budget += _READS_PER_POINT * length - (k - start)
+        start, side = last + 1, next_side
+
+        if budget < 0:
+            start, side = _climb(v, weights, step, start, side, corners, x)
+            if start <= final:
+                inflow, height, budget = side * step * weights[start - 1], x[start - 1], 32
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _climb(
+    v: Floats, weights: Floats, step: float, start: int, side: float, corners: Floats, x: Floats
+) -> tuple[int, float]:
+    """Fill ``x`` while it jumps towards ``side``; return how far that got, and the jump's sign.
+
+    The data are turned so that those jumps rise. The corners after ``base`` end the pieces that
+    would follow if the signal rose after the point just read. For a fall, only the first such piece
+    is kept, the floor, so what lies beyond it is read again; that happens once to any point.
+    """
+    one = np.uint64(1)
+    base = top = np.uint64(0)
+    total = error = 0.0
+    capacity, stop = step * weights[start - 1], float(start)
+    floor_total, floor_error, floor_capacity, floor_stop = total, error, capacity, stop
+    floor = height = -np.inf
+    previous = side * x[start - 1]
+    for k in range(np.uint64(start), np.uint64(len(v))):
+        corners[top, _TOTAL], corners[top, _ERROR] = total, error
+        corners[top, _CAPACITY], corners[top, _STOP], corners[top, _HEIGHT] = capacity, stop, height
+        total, error = _add(total, error, side * v[k])
+        capacity = step * weights[k] if k < np.uint64(len(weights)) else 0.0
+        stop += 1.0
+
+        beyond = (total - floor_total) + (error - floor_error) + floor_capacity
+        if beyond + capacity < floor * (stop - floor_stop):
+            break
+        if beyond - capacity >= floor * (stop - floor_stop):
+            while base < top:
+                first = base + one
+                rest = _sum_since(corners, first, total, error, -capacity)
+                if rest <= corners[first, _HEIGHT] * (stop - corners[first, _STOP]):
+                    break
+                end = corners[first, _STOP]
+                exact = _height_since(
+                    corners,
+                    base,
+                    corners[first, _TOTAL],
+                    corners[first, _ERROR],
+                    corners[first, _CAPACITY],
+                    end,
+                )
+                previous = max(previous, exact)
+                _fill(x, start, int(end), side * previous)
+                start, base = int(end), first
+                corners[base, _HEIGHT] = -np.inf
+                if abs(corners[base, _ERROR]) > abs(previous) + corners[base, _CAPACITY]:
+                    # The sums still carry far larger data, whose rounding would drown these.
+                    return start, side
+            floor = _sum_since(corners, base, total, error, -capacity) / (stop - start)
+            floor_total, floor_error, floor_capacity, floor_stop = total, error, capacity, stop
+
+        while True:
+            rest, count = (
+                _sum_since(corners, top, total, error, capacity),
+                stop - corners[top, _STOP],
+            )
+            if rest > corners[top, _HEIGHT] * count or top == base:
+                break
+            top -= one
+        top, height = top + one, rest / count
+    exact = _height_since(corners, base, floor_total, floor_error, -floor_capacity, floor_stop)
+    _fill(x, start, int(floor_stop), side * max(previous, exact))
+    return int(floor_stop), -side
+
+
+@njit(cache=True, nogil=True)
+def _sum_since(
+    corners: Floats, row: np.uint64, total: float, error: float, outflow: float
+) -> float:
+    """Return the sum of the heights of a piece that starts at a corner."""
+    data = (total - corners[row, _TOTAL]) + (error - corners[row, _ERROR])
+    return data + (outflow - corners[row, _CAPACITY])
+
+
+@njit(cache=True, nogil=True)
+def _height_since(
+    corners: Floats, row: np.uint64, total: float, error: float, outflow: float, stop: float
+) -> float:
+    """Return the height of a piece that starts at a corner, with compensation."""
+    total, error = _add(total, error - corners[row, _ERROR], -corners[row, _TOTAL])
+    total, error = _add(total, error, outflow)
+    total, error = _add(total, error, -corners[row, _CAPACITY])
+    return _mean(total, error, stop - corners[row, _STOP])
