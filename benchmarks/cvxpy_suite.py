@@ -14,7 +14,7 @@ SOLVERS = [cp.CLARABEL, cp.ECOS, cp.SCS, cp.OSQP, cp.HIGHS]
 SIZES = [5, 20, 50, 200, 500]
 # The first-order solvers stop near these relative errors at their defaults.
 TOLERANCES = {cp.SCS: 1e-3, cp.OSQP: 1e-3}
-# Only Clarabel's ratio needs the full cap; the rest would make the suite several times as long.
+# For all but the interior-point solvers, the full cap would double the suite's time.
 SHORT_CAP = 35.0
 
 
@@ -51,7 +51,7 @@ def time_plain(penalty, data, solver):
     def warm_up():
         solve_with(build(penalty, *simulate(5)), solver)
 
-    cap = CAP_SECONDS if solver == cp.CLARABEL else SHORT_CAP
+    cap = CAP_SECONDS if solver in (cp.CLARABEL, cp.ECOS) else SHORT_CAP
     fresh = partial(build, penalty, *data)
     return capped(solve_with, solver, prepare=fresh, warm_up=warm_up, cap=cap, budget=0.3)
 
