@@ -14,18 +14,19 @@ from numba import njit
 from polygauge.inputs import Floats
 
 # Points that the scan may read for each one it settles: about what the taut string would cost.
-_READS_PER_POINT = 6
+_READS_PER_POINT = 4
 _EPSILON = 2.0**-52
 # Columns for a corner of the taut string: the sum of the data up to it in two parts, its capacity,
 # the number of points up to it, and the height of the piece that it ends.
 _TOTAL, _ERROR, _CAPACITY, _STOP, _HEIGHT = range(5)
+Corner = tuple[float, float, float, float]
 
 
 def chain_prox(v: Floats, weights: Floats, step: float) -> Floats:
     """Return the minimiser of ``0.5 * ||x - v||^2 + step * sum(weights * abs(diff(x)))``."""
     # NumPy asks for huge pages, so its large arrays are faster to touch than numba's.
     x = np.empty(len(v))
-    _scan(v, weights, step, x)
+    _scan(v, weights, step, np.empty(6 * len(v) + 5), x)
     return x
 
 
@@ -82,9 +83,9 @@ def _follow(previous: float, side: float, height: float) -> float:
     return previous if side * (height - previous) < 0 else height
 
 
-@njit(cache=True, nogil=True, inline="always")
+@njit(cache=True, nogil=True)
 def _fill(x: Floats, start: int, stop: int, height: float) -> None:
-    if stop - start <= 4 <= len(x) - start:
+    if (stop - start <= 4) & (start + 4 <= len(x)):
         # A fixed count spares a mispredicted branch; later pieces overwrite the surplus.
         for offset in range(4):
             x[np.uint64(start + offset)] = height
@@ -94,11 +95,11 @@ def _fill(x: Floats, start: int, stop: int, height: float) -> None:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _scan(v: Floats, weights: Floats, step: float, x: Floats) -> None:
+def _scan(v: Floats, weights: Floats, step: float, scratch: Floats, x: Floats) -> None:
     """Fill ``x`` from the left. ``side`` is the sign of the jump before the present piece."""
     final = len(v) - 1
-    errors, corners = np.empty(len(v)), np.empty((len(v) + 1, 5))
-    start, budget = 0, len(v) // 2
+    errors, corners = scratch[: len(v)], scratch[len(v) :].reshape(-1, 5)
+    start, budget = 0, len(v) // 8
     side = inflow = height = 0.0
     length = 1
     while start <= final:
@@ -155,10 +156,15 @@ def _scan(v: Floats, weights: Floats, step: float, x: Floats) -> None:
         budget += _READS_PER_POINT * length - (k - start)
         start, side = last + 1, next_side
 
-        if budget < 0:
+        while budget < 0:
+            began = start
             start, side = _climb(v, weights, step, start, side, corners, x)
-            if start <= final:
-                inflow, height, budget = side * step * weights[start - 1], x[start - 1], 32
+            if start > final:
+                return
+            inflow, height = side * step * weights[start - 1], x[start - 1]
+            # A long run of jumps one way suggests another on the way back.
+            if start - began < 64 or x[(began + start) // 2] == height:
+                budget = 32
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -167,81 +173,87 @@ def _climb(
 ) -> tuple[int, float]:
     """Fill ``x`` while it jumps towards ``side``; return how far that got, and the jump's sign.
 
-    The data are turned so that those jumps rise. The corners after ``base`` end the pieces that
-    would follow if the signal rose after the point just read. For a fall, only the first such piece
-    is kept, the floor, so what lies beyond it is read again; that happens once to any point.
+    The data are turned so that those jumps rise. The corners from ``base`` to ``top`` start the
+    pieces that would follow if the signal rose after the point just read. For a fall, only the
+    first such piece is kept, the floor. What lies beyond it is read again, but only once.
     """
     one = np.uint64(1)
     base = top = np.uint64(0)
-    total = error = 0.0
-    capacity, stop = step * weights[start - 1], float(start)
-    floor_total, floor_error, floor_capacity, floor_stop = total, error, capacity, stop
-    floor = height = -np.inf
+    here = corner = floor_end = (0.0, 0.0, step * weights[start - 1], float(start))
+    floor = corner_height = -np.inf
+    _store(corners, top, corner, corner_height)
     previous = side * x[start - 1]
+    # The sum and length of the last piece, and how far the data beyond the floor stay above it.
+    last_sum = last_count = 0.0
+    clearance = np.inf
     for k in range(np.uint64(start), np.uint64(len(v))):
-        corners[top, _TOTAL], corners[top, _ERROR] = total, error
-        corners[top, _CAPACITY], corners[top, _STOP], corners[top, _HEIGHT] = capacity, stop, height
-        total, error = _add(total, error, side * v[k])
+        value = side * v[k]
         capacity = step * weights[k] if k < np.uint64(len(weights)) else 0.0
-        stop += 1.0
+        if (value + (capacity - here[_CAPACITY])) * last_count > last_sum:
+            top, corner, corner_height = top + one, here, last_sum / last_count
+            _store(corners, top, corner, corner_height)
+        total, error = _add(here[_TOTAL], here[_ERROR], value)
+        here = (total, error, capacity, here[_STOP] + 1.0)
 
-        beyond = (total - floor_total) + (error - floor_error) + floor_capacity
-        if beyond + capacity < floor * (stop - floor_stop):
+        clearance += value - floor
+        if clearance < -capacity:
             break
-        if beyond - capacity >= floor * (stop - floor_stop):
+        if clearance >= capacity:
             while base < top:
-                first = base + one
-                rest = _sum_since(corners, first, total, error, -capacity)
-                if rest <= corners[first, _HEIGHT] * (stop - corners[first, _STOP]):
+                first = _load(corners, base + one)
+                rest, count = _span(first, here, -capacity)
+                if rest <= corners[base + one, _HEIGHT] * count:
                     break
-                end = corners[first, _STOP]
-                exact = _height_since(
-                    corners,
-                    base,
-                    corners[first, _TOTAL],
-                    corners[first, _ERROR],
-                    corners[first, _CAPACITY],
-                    end,
-                )
-                previous = max(previous, exact)
-                _fill(x, start, int(end), side * previous)
-                start, base = int(end), first
-                corners[base, _HEIGHT] = -np.inf
-                if abs(corners[base, _ERROR]) > abs(previous) + corners[base, _CAPACITY]:
+                previous = max(previous, _height(_load(corners, base), first, first[_CAPACITY]))
+                _fill(x, start, int(first[_STOP]), side * previous)
+                start, base = int(first[_STOP]), base + one
+                if abs(first[_ERROR]) > abs(previous) + first[_CAPACITY]:
                     # The sums still carry far larger data, whose rounding would drown these.
                     return start, side
-            floor = _sum_since(corners, base, total, error, -capacity) / (stop - start)
-            floor_total, floor_error, floor_capacity, floor_stop = total, error, capacity, stop
+                if base > max(top - base, np.uint64(256)):
+                    # Reusing the settled rows keeps the corners in the cache.
+                    for row in range(top - base + one):
+                        _store(
+                            corners, row, _load(corners, base + row), corners[base + row, _HEIGHT]
+                        )
+                    base, top = np.uint64(0), top - base
+            rest, count = _span(_load(corners, base), here, -capacity)
+            floor, floor_end, clearance = rest / count, here, capacity
 
-        while True:
-            rest, count = (
-                _sum_since(corners, top, total, error, capacity),
-                stop - corners[top, _STOP],
-            )
-            if rest > corners[top, _HEIGHT] * count or top == base:
-                break
+        last_sum, last_count = _span(corner, here, capacity)
+        while last_sum <= corner_height * last_count and top > base:
             top -= one
-        top, height = top + one, rest / count
-    exact = _height_since(corners, base, floor_total, floor_error, -floor_capacity, floor_stop)
-    _fill(x, start, int(floor_stop), side * max(previous, exact))
-    return int(floor_stop), -side
+            corner, corner_height = _load(corners, top), corners[top, _HEIGHT]
+            last_sum, last_count = _span(corner, here, capacity)
+    height = _height(_load(corners, base), floor_end, -floor_end[_CAPACITY])
+    _fill(x, start, int(floor_end[_STOP]), side * max(previous, height))
+    return int(floor_end[_STOP]), -side
 
 
 @njit(cache=True, nogil=True)
-def _sum_since(
-    corners: Floats, row: np.uint64, total: float, error: float, outflow: float
-) -> float:
-    """Return the sum of the heights of a piece that starts at a corner."""
-    data = (total - corners[row, _TOTAL]) + (error - corners[row, _ERROR])
-    return data + (outflow - corners[row, _CAPACITY])
+def _load(corners: Floats, row: np.uint64) -> Corner:
+    return corners[row, _TOTAL], corners[row, _ERROR], corners[row, _CAPACITY], corners[row, _STOP]
 
 
 @njit(cache=True, nogil=True)
-def _height_since(
-    corners: Floats, row: np.uint64, total: float, error: float, outflow: float, stop: float
-) -> float:
-    """Return the height of a piece that starts at a corner, with compensation."""
-    total, error = _add(total, error - corners[row, _ERROR], -corners[row, _TOTAL])
-    total, error = _add(total, error, outflow)
-    total, error = _add(total, error, -corners[row, _CAPACITY])
-    return _mean(total, error, stop - corners[row, _STOP])
+def _store(corners: Floats, row: np.uint64, corner: Corner, height: float) -> None:
+    corners[row, _TOTAL], corners[row, _ERROR], corners[row, _CAPACITY], corners[row, _STOP] = (
+        corner
+    )
+    corners[row, _HEIGHT] = height
+
+
+@njit(cache=True, nogil=True)
+def _span(left: Corner, right: Corner, outflow: float) -> tuple[float, float]:
+    """Return the sum of the heights, and their count, in a piece between two corners."""
+    data = (right[_TOTAL] - left[_TOTAL]) + (right[_ERROR] - left[_ERROR])
+    return data + (outflow - left[_CAPACITY]), right[_STOP] - left[_STOP]
+
+
+@njit(cache=True, nogil=True)
+def _height(left: Corner, right: Corner, outflow: float) -> float:
+    """Return the height of a piece between two corners, with compensation."""
+    total, error = _add(right[_TOTAL], right[_ERROR] - left[_ERROR], -left[_TOTAL])
+    flow, flow_error = _add(outflow, 0.0, -left[_CAPACITY])
+    total, error = _add(total, error + flow_error, flow)
+    return _mean(total, error, right[_STOP] - left[_STOP])

@@ -321,7 +321,7 @@ def _push(
                     break
         excess[node] = sign * left
         if left > 0:
-            labels[node] = min(nearest + 1, count)
+            labels[node] = min(np.int64(nearest) + 1, np.int64(count))
             if nearest + 1 < count:
                 slot = front + waiting
                 queue[np.uint64(slot if slot < count else slot - count)] = node

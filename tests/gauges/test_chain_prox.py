@@ -98,6 +98,14 @@ def test_a_long_slow_ramp_loses_only_its_ends():
     assert np.array_equal(x[50_000:-50_000], v[50_000:-50_000])
 
 
+def test_a_ramp_whose_every_jump_waits_for_the_last_point():
+    size = 10**6
+    v = 4 * np.arange(size) / size**2
+    v[0], v[-1] = -2.0, 2.0
+    x = solve_and_check(v, np.ones(size - 1), 1.0)
+    assert np.array_equal(x[1:-1], v[1:-1])
+
+
 @pytest.mark.parametrize("unit", [2.0**-100, 2.0**100, 1e-30, 1e30])
 def test_units_do_not_matter(unit):
     v, weights = np.random.default_rng(2).normal(size=2000).cumsum(), np.ones(1999)
