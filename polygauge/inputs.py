@@ -4,7 +4,7 @@ import math
 import numbers
 import string
 from fractions import Fraction
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,6 +14,8 @@ Floats = NDArray[Any]  # always float64; a narrower type fights the stubs at eve
 Ints = NDArray[np.int64]
 # Floats, or exact rationals in an array of objects.
 Numbers = NDArray[Any]
+# A contiguous float64 array, or a CSC array with sorted indices and no duplicates.
+Matrix: TypeAlias = Floats | sp.csc_array
 AnyArray = TypeVar("AnyArray", bound=np.ndarray)
 
 # Products of four such numbers stay far inside the range of float64.
@@ -143,3 +145,41 @@ def read_only(array: AnyArray) -> AnyArray:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def as_matrix(X: Any, name: str, hint: str = "") -> Matrix:
+    """Return X as a float64 matrix, borrowed if it already has one of the two forms."""
+    matrix = X if sp.issparse(X) else as_floats(X, name)
+    if matrix.ndim != 2:
+        raise ValueError(f"{name} has shape {matrix.shape}; pass a matrix{hint}")
+    if not 0 < min(matrix.shape) <= max(matrix.shape) <= MAX_SIZE:
+        raise ValueError(
+            f"{name} has shape {matrix.shape}; it needs between 1 and {MAX_SIZE:,} rows and columns"
+        )
+    if sp.issparse(matrix):
+        return _as_sparse(matrix, name)
+    require_in_range(matrix, name)
+    # BLAS needs one contiguous layout or the other.
+    return matrix if matrix.flags.forc and matrix.flags.aligned else matrix.copy()
+
+
+def _as_sparse(X: Any, name: str) -> sp.csc_array:
+    # A new object on the same buffers, since SciPy writes flags to the one that it inspects.
+    csc = X.tocsc()
+    matrix = sp.csc_array((csc.data, csc.indices, csc.indptr), shape=X.shape)
+    try:
+        matrix.check_format()
+    except ValueError as error:
+        raise ValueError(f"{name} is not a valid sparse matrix: {error}; rebuild it") from None
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy() if csc is X else matrix
+        matrix.sum_duplicates()
+    matrix.data = np.ascontiguousarray(as_floats(matrix.data, name))
+    try:
+        require_in_range(matrix.data, name)
+    except ValueError as error:
+        # Point to the row and column, not to the place among the stored entries.
+        entry = int(np.isfinite(matrix.data).argmin())
+        where = f"[{matrix.indices[entry]}, {matrix.indptr.searchsorted(entry, 'right') - 1}]"
+        raise ValueError(str(error).replace(f"[{entry}]", where)) from None
+    return matrix

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from polygauge.certify.evidence import Verdict
 from polygauge.gauges import Pattern
-from polygauge.inputs import Floats
+from polygauge.inputs import Floats, Ints, Numbers
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,6 +55,7 @@ class Certificate:
     _objective: float
     _method: str
     _obstacle: str
+    _advice: tuple[Ints | None, dict[int, Numbers]]
     assumptions: tuple[str, ...] = ()
 
     @property

@@ -1,14 +1,17 @@
 """From a problem, an answer and a witness to the three verdicts."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from flint import fmpq
 
 from polygauge.certify.certificate import Certificate
+from polygauge.certify.composite import by_duals
 from polygauge.certify.evidence import Evidence, Verdict, Witness
 from polygauge.certify.exact import by_rationals
 from polygauge.certify.floating import by_enclosure
+from polygauge.certify.oracles import by_vertices
 from polygauge.certify.rational_loss import ALLOWANCE, TooCostlyError
 from polygauge.certify.rounding import FLOOR, gamma
 from polygauge.inputs import Floats, as_floats, read_only
@@ -34,22 +37,57 @@ def check(
     """
     point = _as_point(problem, witness.point, "the witness")
     rival = None if witness.rival is None else _as_point(problem, witness.rival, "the rival")
-    claimed = point if answer is None else _as_point(problem, answer, "the answer")
+    claimed = None if answer is None else _as_point(problem, answer, "the answer")
+    witness = witness._replace(point=point, rival=rival)
     # An overflow leaves an infinity or a NaN, and each test below is written to fail on those.
     with np.errstate(all="ignore"):
-        evidence = by_enclosure(problem, point, claimed)
-        certificate = _judge(problem, evidence, tol)
-        if certificate._is_decided or not allowance:
-            return certificate
-        try:
-            hints = Witness(point, rival)
-            evidence = by_rationals(problem, hints, evidence, answer is None, allowance)
-        except OverflowError:
-            evidence = evidence._replace(obstacle="a minimiser is too large for float64")
-        except TooCostlyError:
-            cause = evidence.obstacle or "the gap is within rounding error of the tolerance"
-            evidence = evidence._replace(obstacle=f"{cause}, and exact arithmetic is too costly")
-        return _judge(problem, evidence, tol)
+        stages = _absolute_stages if problem._is_absolute else _composite_stages
+        for evidence in stages(problem, witness, claimed, allowance):
+            certificate = _judge(problem, evidence, tol)
+            if certificate._is_decided and not evidence.is_rough:
+                break
+    return certificate
+
+
+def _absolute_stages(
+    problem: Problem, witness: Witness, answer: Floats | None, allowance: float
+) -> Iterator[Evidence]:
+    """Yield what floating point shows, and then, if asked, what exact arithmetic adds."""
+    evidence = by_enclosure(problem, witness.point, witness.point if answer is None else answer)
+    yield evidence
+    if not allowance:
+        return
+    try:
+        yield by_rationals(problem, witness, evidence, answer is None, allowance)
+    except OverflowError:
+        yield evidence._replace(obstacle="a minimiser is too large for float64")
+    except TooCostlyError as error:
+        cause = evidence.obstacle or "the gap is within rounding error of the tolerance"
+        yield evidence._replace(obstacle=f"{cause}, and {error}")
+
+
+def _composite_stages(
+    problem: Problem, witness: Witness, answer: Floats | None, allowance: float
+) -> Iterator[Evidence]:
+    """Yield what a proof with few exact steps shows, and then, if asked, a wholly exact one."""
+    sizes = [term.base.size for term in problem.penalty._terms]
+    prove = by_duals if problem.penalty._is_finite else by_vertices
+    if len(witness.duals) != len(sizes) or not all(np.isfinite(s).all() for s in witness.duals):
+        raise ValueError(f"the witness must have {len(sizes)} finite duals, one for each term")
+    evidence = prove(problem, witness, answer, allowance, wholly_exact=False)
+    if evidence.minimiser is None and problem.penalty._is_finite:
+        yield evidence
+        return
+    if answer is None and evidence.minimiser is not None and evidence.minimiser.exact is None:
+        # Ties that other equations imply show in x only once it is correctly rounded.
+        shown = problem.penalty._pattern(evidence.answer[:-1])
+        evidence = evidence._replace(is_rough=shown != evidence.pattern)
+    yield evidence
+    if allowance:
+        share = 0.1 if evidence.is_rough else 1.0
+        second = prove(problem, witness, answer, share * allowance, wholly_exact=True)
+        if second.minimiser is not None or evidence.minimiser is None:
+            yield second
 
 
 def _as_point(problem: Problem, point: Floats, name: str) -> Floats:
@@ -66,7 +104,8 @@ def _judge(problem: Problem, evidence: Evidence, tol: float) -> Certificate:
     answer, value, minimiser = evidence.answer, evidence.value, evidence.minimiser
     lower = evidence.optimum.low
     upper = min((b for b in (evidence.optimum.high, value.high) if b is not None), default=None)
-    gap = None if value.high is None else value.high - lower
+    size = evidence.size or value
+    gap = None if value.high is None or lower is None else value.high - lower
 
     distance, is_rounded, unique = math.inf, False, Verdict.UNDECIDED
     pattern_holds = Verdict.REFUTED if evidence.pattern_is_impossible else Verdict.UNDECIDED
@@ -83,7 +122,7 @@ def _judge(problem: Problem, evidence: Evidence, tol: float) -> Certificate:
 
     # A convex piecewise-quadratic function that is bounded below always has a minimiser.
     obstacle, optimal = evidence.obstacle, Verdict.UNDECIDED
-    if is_rounded or (gap is not None and gap <= rational(tol) * value.low):
+    if is_rounded or (gap is not None and gap <= rational(tol) * size.low):
         optimal = Verdict.PROVED
     elif upper is not None and _is_clearly_above(evidence, upper, tol):
         optimal = Verdict.REFUTED
@@ -95,7 +134,7 @@ def _judge(problem: Problem, evidence: Evidence, tol: float) -> Certificate:
         optimal,
         pattern_holds,
         unique,
-        lower=round_down(lower + offset),
+        lower=-math.inf if lower is None else round_down(lower + offset),
         upper=math.inf if upper is None else round_up(upper + offset),
         gap=math.inf if gap is None else round_up(gap),
         distance=distance,
@@ -107,6 +146,8 @@ def _judge(problem: Problem, evidence: Evidence, tol: float) -> Certificate:
         _objective=math.inf if value.high is None else nearest(value.middle + offset),
         _method=evidence.method,
         _obstacle=obstacle,
+        _advice=(evidence.advice, dict(evidence.missed)),
+        assumptions=evidence.assumptions,
     )
 
 
@@ -117,13 +158,15 @@ def _is_clearly_above(evidence: Evidence, upper: fmpq, tol: float) -> bool:
     ROUNDING also covers an intercept that was computed in floating point.
     """
     value, minimiser, margin = evidence.value, evidence.minimiser, 1024 * ROUNDING
-    if value.high is None or value.low - upper <= rational(tol) * value.high:
+    size = (evidence.size or value).high
+    if size is None or value.low - upper <= rational(tol) * size:
         return False
     if minimiser is not None and minimiser.unique:
         least = abs(evidence.answer - minimiser.point) - 2 * minimiser.radius
         if (least / margin > abs(evidence.answer))[:-1].any():
             return True
     move = margin * float(evidence.norms @ abs(evidence.answer)) + FLOOR
-    if not math.isfinite(move):
+    if not math.isfinite(move + evidence.extent):
         return False
-    return bool(value.low - upper > rational(margin) * value.high + rational(move) ** 2)
+    rounding = rational(margin) * (size + rational(evidence.extent)) + rational(move) ** 2
+    return bool(value.low - upper > rounding)

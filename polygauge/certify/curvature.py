@@ -1,12 +1,21 @@
 """A proved lower bound on the smallest singular value of a matrix, from one Cholesky factor."""
 
 import math
+from collections.abc import Callable
 
+import numpy as np
+import scipy.sparse as sp
 from numba import njit
+from scipy.linalg.lapack import dpbtrf
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from polygauge.certify.rounding import SAFETY, gamma
+from polygauge.certify.rounding import FLOOR, SAFETY, gamma, norm_bound
 from polygauge.inputs import Floats
-from polygauge.problem.cholesky import cholesky
+from polygauge.linalg.cholesky import MAX_DIM, cholesky
+from polygauge.linalg.rows import Rows
+
+# Up to this many rows, a dense factor is quicker than finding a band.
+_ALWAYS_DENSE = 60
 
 
 def smallest_singular_value(gram: Floats, scaling: Floats, rows: int) -> float:
@@ -21,11 +30,68 @@ def smallest_singular_value(gram: Floats, scaling: Floats, rows: int) -> float:
     # Forming, scaling and shifting the matrix, then factoring it (Higham 2002, Theorem 10.3), each
     # change an entry by at most gamma times a unit diagonal, and the norm by dim times that.
     rounding = SAFETY * dim * (gamma(rows + 4) + gamma(dim + 4))
-    shift = 2.0**-10
     diagonal = gram.diagonal().copy()
-    while shift > rounding:
+
+    def factors(shift: float) -> bool:
         _scale_and_shift(gram, diagonal, scaling, shift)
-        if cholesky(gram):
+        return cholesky(gram)
+
+    return _largest_shift(factors, rounding)
+
+
+def smallest_singular_value_of_rows(rows: Rows) -> float:
+    """Bound the smallest singular value of a matrix with rows of about unit length from below."""
+    count, length = len(rows), int(rows.counts.max())
+    spread = norm_bound(np.square(rows.error).sum())
+    if count <= _ALWAYS_DENSE or len(rows.data) > 0.2 * count * rows.width:
+        dense = np.zeros((count, 0)) if count > MAX_DIM else _touched_columns(rows)
+        gram = dense @ dense.T if dense.size else np.zeros((1, 1))
+        if not (gram.diagonal() > FLOOR).all():
+            return 0.0
+        scaling = 1 / np.sqrt(gram.diagonal())
+        smallest = smallest_singular_value(gram, scaling, length)
+    else:
+        smallest, scaling = _smallest_in_band(rows.sparse(), length)
+    return max(float(smallest / scaling.max() / SAFETY - spread), 0.0)
+
+
+def _touched_columns(rows: Rows) -> Floats:
+    columns, places = np.unique(rows.indices, return_inverse=True)
+    return Rows(rows.data, places, rows.indptr, len(columns)).dense()
+
+
+def _smallest_in_band(matrix: sp.csr_array, length: int) -> tuple[float, Floats]:
+    """As for a dense matrix, but the factor and its rounding errors stay within a band."""
+    gram = sp.csr_array(matrix @ matrix.T)
+    if not (gram.diagonal() > FLOOR).all():
+        return 0.0, np.ones(1)
+    scaling, places = 1 / np.sqrt(gram.diagonal()), np.empty(gram.shape[0], np.int64)
+    # The order comes from the magnitudes, since an entry that rounds to 0 has an error too.
+    links = sp.csr_array(abs(matrix).sign() @ abs(matrix).sign().T)
+    places[reverse_cuthill_mckee(links, symmetric_mode=True)] = np.arange(len(places))
+    width = int(np.ptp(places[np.array(links.nonzero())], axis=0).max()) + 1
+    if width * len(places) > MAX_DIM**2:
+        return 0.0, scaling
+    entries = gram.tocoo()
+    i, j = places[entries.row], places[entries.col]
+    values = entries.data * scaling[entries.row] * scaling[entries.col]
+    band = np.zeros((width, len(places)), order="F")
+    band[(i - j)[i >= j], j[i >= j]] = values[i >= j]
+
+    def factors(shift: float) -> bool:
+        shifted = band.copy(order="F")
+        shifted[0] -= shift
+        factor, failure = dpbtrf(shifted, lower=True, overwrite_ab=True)
+        return not failure and math.isfinite(factor[0].sum())
+
+    rounding = SAFETY * 2 * width * (gamma(length + 4) + gamma(width + 4))
+    return _largest_shift(factors, rounding), scaling
+
+
+def _largest_shift(factors: Callable[[float], bool], rounding: float) -> float:
+    shift = 2.0**-10
+    while shift > rounding:
+        if factors(shift):
             return math.sqrt((shift - rounding) / SAFETY)
         shift /= 32
     return 0.0

@@ -1,12 +1,15 @@
 """What the checker takes in, and what it has established before it gives verdicts."""
 
+from collections.abc import Mapping
 from enum import StrEnum
+from types import MappingProxyType
 from typing import NamedTuple
 
+import numpy as np
 from flint import fmpq
 
 from polygauge.gauges import Pattern
-from polygauge.inputs import Floats
+from polygauge.inputs import Floats, Ints, Numbers
 
 
 class Verdict(StrEnum):
@@ -35,13 +38,22 @@ class Witness(NamedTuple):
 
     point: Floats  # near a minimiser, and with its pattern
     rival: Floats | None = None  # near another minimiser
+    # The rest is for sums and maps of gauges.
+    duals: tuple[Floats, ...] = ()  # a subgradient of each term's base
+    margin: float = 1e-9  # how near to an inequality of its ball a dual counts as on it
+    walls: Ints = np.zeros(0, np.int64)  # those that hold the minimiser back
+    queries: Mapping[int, tuple[Numbers, ...]] = MappingProxyType({})  # for each oracle's term
+
+
+class Obstacle(Exception):
+    """Why a proof cannot go on."""
 
 
 class Interval(NamedTuple):
-    """Exact bounds on a number; ``high`` is None where there is none."""
+    """Exact bounds on a number; None where there is none."""
 
     low: fmpq
-    high: fmpq | None
+    high: fmpq
 
     @property
     def middle(self) -> fmpq:
@@ -56,6 +68,7 @@ class Minimiser(NamedTuple):
     point: Floats
     radius: Floats
     unique: Verdict
+    exact: Numbers | None = None  # the minimiser itself, where it is known
 
 
 class Evidence(NamedTuple):
@@ -70,3 +83,10 @@ class Evidence(NamedTuple):
     method: str
     pattern_is_impossible: bool = False
     obstacle: str = ""  # why more was not proved
+    size: Interval | None = None  # of |loss| + |penalty| at the answer, if that is not its value
+    extent: float = 0.0  # bounds the penalty's change when each entry moves by its own size
+    is_rough: bool = False  # whether the answer hides part of its pattern
+    assumptions: tuple[str, ...] = ()
+    # What a better witness would have: other walls, or more queries.
+    advice: Ints | None = None
+    missed: Mapping[int, Numbers] = MappingProxyType({})

@@ -7,11 +7,11 @@ from flint import fmpq
 
 from polygauge.certify.evidence import Evidence, Interval, Minimiser, Verdict, Witness
 from polygauge.certify.expansion import expand
-from polygauge.certify.rational_loss import ALLOWANCE, RationalLoss, Step
+from polygauge.certify.rational_loss import ALLOWANCE, Allowance, RationalLoss, Step
 from polygauge.certify.rounding import FLOOR, U, gamma
-from polygauge.gauges import Pattern
-from polygauge.gauges.groups import Groups
+from polygauge.gauges.block_pattern import BlockPattern
 from polygauge.inputs import Floats, Numbers
+from polygauge.linalg.groups import Groups
 from polygauge.problem import Problem
 from polygauge.rationals import ZERO, rational, rationals, round_up, rounded, zeros
 
@@ -20,12 +20,12 @@ class RationalProblem:
     """A problem in exact rationals. Points have the intercept last."""
 
     def __init__(self, problem: Problem, allowance: float = ALLOWANCE) -> None:
-        self._problem, self.loss = problem, RationalLoss(problem.loss, allowance)
+        self._problem, self.loss = problem, RationalLoss(problem.loss, Allowance(allowance))
 
-    def pattern(self, point: Numbers) -> Pattern:
+    def pattern(self, point: Numbers) -> BlockPattern:
         """Return the pattern of a point."""
         self.loss.spend(100 + 2 * len(point))
-        return self._problem.penalty._pattern(point[:-1])
+        return self._problem._absolute._pattern(point[:-1])
 
     def penalty(self, point: Numbers) -> fmpq:
         """Return the penalty at a point."""
@@ -42,7 +42,7 @@ class RationalProblem:
         An entry below the smallest weight that it can meet breaks no inequality of a face, and
         makes none tight. So this vector lies in the point's face just when the gradient does.
         """
-        gauge, near = self._problem.penalty, rounded(point)
+        gauge, near = self._problem._absolute, rounded(point)
         nonzero = point != 0
         expansion = expand(self._problem.loss, near, nonzero[:-1].nonzero()[0])
         largest = abs(expansion.slope) + expansion.slope_radius(nonzero * (U * abs(near) + FLOOR))
@@ -50,7 +50,7 @@ class RationalProblem:
         small = largest[:-1] < weights * float(gauge.scale) * (1 - gamma(8))
         return self.loss.slope(point, (nonzero | np.append(~small, True)).nonzero()[0])
 
-    def newton(self, pattern: Pattern, point: Numbers) -> Step:
+    def newton(self, pattern: BlockPattern, point: Numbers) -> Step:
         """Return the move to a stationary point on the pattern space, or a ray of descent."""
         space, pull = self._with_intercept(pattern._space), pattern._exact_weights()
         force = space.sums(self.loss.slope(point, space.members))
@@ -103,7 +103,7 @@ def by_rationals(
     minimiser = _rounded_minimiser(exact, points[0], unique)
     if may_replace:
         answer, impossible = minimiser.point, False
-        pattern = problem.penalty._pattern(answer[:-1])
+        pattern = problem._absolute._pattern(answer[:-1])
     value, optimum = exact.objective(rationals(answer)), exact.objective(points[0])
     bounds = Interval(value, value), Interval(optimum, optimum)
     obstacle = "the loss is flat along a direction that the tight inequalities allow"
@@ -135,7 +135,7 @@ def _examine(exact: RationalProblem, start: Floats) -> _Finding:
 
 
 def _uniqueness(
-    exact: RationalProblem, point: Numbers, pattern: Pattern, slope: Numbers
+    exact: RationalProblem, point: Numbers, pattern: BlockPattern, slope: Numbers
 ) -> Verdict:
     """Every minimiser has this slope in its face, so lies in the space of its tight sets."""
     tight = exact._with_intercept(_tight_space(pattern, slope))
@@ -154,7 +154,7 @@ def _uniqueness(
     return Verdict.UNDECIDED if exact.is_strictly_convex(pattern._space) else Verdict.REFUTED
 
 
-def _tight_space(pattern: Pattern, slope: Numbers) -> Groups:
+def _tight_space(pattern: BlockPattern, slope: Numbers) -> Groups:
     """Return the pattern space, with its blocks cut wherever an inequality is tight."""
     space, found = pattern._space, pattern._face.exactly(slope)
     signs = np.where(slope < 0, -1, 1)
@@ -171,7 +171,7 @@ def _tight_space(pattern: Pattern, slope: Numbers) -> Groups:
     return Groups(members, signs[members], np.cumsum([0, *map(len, groups)]))
 
 
-def round_point(pattern: Pattern, point: Numbers) -> Floats:
+def round_point(pattern: BlockPattern, point: Numbers) -> Floats:
     """Round a point so that it keeps its pattern; raise OverflowError if it is too large."""
     near = np.append(pattern._round(point), rounded(point[-1:]))
     if not np.isfinite(near).all():

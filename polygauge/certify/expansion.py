@@ -24,15 +24,23 @@ from polygauge.certify.rounding import (
     gamma_compensated,
     norm_bound,
 )
-from polygauge.gauges.groups import Groups
 from polygauge.inputs import Floats, Ints
+from polygauge.linalg.cholesky import MAX_DIM
+from polygauge.linalg.compressed import add_outers
+from polygauge.linalg.groups import Groups
+from polygauge.linalg.rows import Rows
 from polygauge.problem.blocks import Block, DenseBlock, take_columns
 from polygauge.problem.loss import Loss, Squares
 
-# The Gram matrix of this many clusters takes 2 GB.
-MAX_DIM = 16_000
 # A row weight is the product of at most four floats, the first of them rounded.
 _WEIGHT_ROUNDINGS = 4
+
+
+class Ties(NamedTuple):
+    """Equations on c: it is a given move within ``offset``, plus any with ``rows @ c = 0``."""
+
+    rows: Rows
+    offset: Floats
 
 
 class Enclosure(NamedTuple):
@@ -98,7 +106,9 @@ class Expansion(ABC):
         """Bound the error of ``slope`` at all points within ``point ± moves``."""
 
     @abstractmethod
-    def enclose(self, space: Groups, pull: Floats, pull_error: Floats) -> Enclosure | None:
+    def enclose(
+        self, space: Groups, pull: Floats, pull_error: Floats, ties: Ties | None = None
+    ) -> Enclosure | None:
         """Enclose the minimiser over a space; None unless the loss is strictly convex on it."""
 
     def _imbalance(self, space: Groups, slope_error: Floats, pull: Floats) -> tuple[Floats, Floats]:
@@ -111,8 +121,7 @@ class Expansion(ABC):
 
 def expand(loss: Loss, point: Floats, columns: Ints) -> Expansion:
     """Expand a loss around a point whose nonzero coefficients are all among ``columns``."""
-    separable = all(piece.is_separable for piece in loss._pieces)
-    return (SeparableExpansion if separable else CoupledExpansion)(loss, point, columns)
+    return (SeparableExpansion if loss._is_separable else CoupledExpansion)(loss, point, columns)
 
 
 def _padded_weights(piece: Squares) -> Floats:
@@ -143,7 +152,9 @@ class SeparableExpansion(Expansion):
         _, error, curvature = self._sums
         return SAFETY * (error + (curvature + FLOOR) * moves)
 
-    def enclose(self, space: Groups, pull: Floats, pull_error: Floats) -> Enclosure | None:
+    def enclose(
+        self, space: Groups, pull: Floats, pull_error: Floats, ties: Ties | None = None
+    ) -> Enclosure | None:
         _, slope_error, curvature = self._sums
         curvatures = space.totals(curvature[space.members])
         if not (math.isfinite(self.high) and (curvatures >= FLOOR).all()):
@@ -151,6 +162,13 @@ class SeparableExpansion(Expansion):
         imbalance, error = self._imbalance(space, slope_error, pull)
         force = abs(imbalance) + error + pull_error
         radius = SAFETY * force / curvatures
+        if ties is not None:
+            # Tied groups share their errors, in the norm that the curvature gives.
+            tied = np.bincount(ties.rows.indices, minlength=space.dim).nonzero()[0]
+            roots, offset = np.sqrt(curvatures[tied]), ties.offset[tied]
+            move = norm_bound(np.square(force[tied] / roots).sum())
+            move += norm_bound(np.square(offset * roots).sum())
+            radius[tied] = SAFETY * (move / roots + offset)
         moves = abs(space.fill(np.zeros(len(self.point)), radius))
         return Enclosure(radius, 0.0, self.slope_radius(moves), float(force @ radius) + FLOOR**2)
 
@@ -199,7 +217,9 @@ class CoupledExpansion(Expansion):
         _, norms, errors = self._sums
         return SAFETY * (errors + residual_move * norms)
 
-    def enclose(self, space: Groups, pull: Floats, pull_error: Floats) -> Enclosure | None:
+    def enclose(
+        self, space: Groups, pull: Floats, pull_error: Floats, ties: Ties | None = None
+    ) -> Enclosure | None:
         slope, norms, slope_error = self._sums
         if not math.isfinite(self.high + norms.max() / FLOOR):
             return None
@@ -207,12 +227,17 @@ class CoupledExpansion(Expansion):
         error += pull_error
         # Each column of Z = X U is no longer than this, and was summed with errors relative to it.
         lengths = space.totals(norms[space.members])
-        means = np.zeros(space.dim)
+        means, offset = np.zeros(space.dim), np.zeros(space.dim) if ties is None else ties.offset
+        residual_error = self._error + SAFETY * float(lengths @ offset)
         scaling, smallest = self._diagonal_curvature(space, lengths), 1.0
         if scaling is None:
             if space.dim > MAX_DIM:
                 return None
             hessian, means = self._hessian(space)
+            rows, blur = self._rows + self._extra, np.zeros(len(hessian))
+            if ties is not None:
+                blur[: space.dim] = _add_ties(hessian, ties.rows)
+                rows += len(ties.rows)
             if self._loss.has_intercept:
                 # The same space, spanned by the intercept and by columns less their means.
                 imbalance = np.append(imbalance - means * slope[-1], slope[-1])
@@ -224,18 +249,36 @@ class CoupledExpansion(Expansion):
             scaling = 1 / np.sqrt(hessian.diagonal())
             spread = norm_bound(np.square(lengths * scaling).sum())
             drift = gamma(int(space.sizes.max(initial=0)) + self._extra) * spread
-            smallest = smallest_singular_value(hessian, scaling, self._rows + self._extra) - drift
+            drift += 0 if ties is None else norm_bound(np.square(blur * scaling).sum())
+            smallest = smallest_singular_value(hessian, scaling, rows) - drift
             if not smallest > drift:
                 return None
         # Z (c* - c) is the sum of two parts: one answers the imbalance, the other is a projection
         # of the residual's error. What the residual then lacks has the same bound.
         force = norm_bound(np.square(scaling * (abs(imbalance) + error)).sum())
-        move = float(force / smallest) + self._error
+        move = float(force / smallest) + residual_error
         radius = (SAFETY * move / smallest) * scaling
         shift = radius[space.dim :].sum() + abs(means) @ radius[: space.dim]
-        return Enclosure(
-            radius[: space.dim], SAFETY * float(shift), self._slope_radius(move), move * move
-        )
+        slope_radius = self._slope_radius(move)
+        if self._loss.has_intercept and move > 2.0**-36 * self._norm:
+            slope_radius = np.minimum(slope_radius, self._centred_slope_radius(move))
+        radius = radius[: space.dim] + SAFETY * offset
+        return Enclosure(radius, SAFETY * float(shift), slope_radius, move * move)
+
+    def _centred_slope_radius(self, move: float) -> Floats:
+        """The minimiser's residual has mean 0, so only a column less its mean feels the move."""
+        slope, _, errors = self._sums
+        totals, squares = np.zeros((2, len(slope)))
+        weight = 0.0
+        for piece in self._loss._pieces:
+            weights = _padded_weights(piece)
+            add_correlations(piece.X, weights * piece.has_intercept, weights, totals, squares)
+            weight += float(weights.sum()) * piece.has_intercept
+        means = totals / weight
+        centred = squares - means * totals + 8 * gamma(self._rows + self._extra) * squares
+        radius = errors + abs(means) * (abs(slope[-1]) + errors[-1]) + move * norm_bound(centred)
+        radius[-1] = math.inf
+        return np.where(radius > 0, SAFETY * radius, math.inf)
 
     def _diagonal_curvature(self, space: Groups, lengths: Floats) -> Floats | None:
         """Return a scaling under which ridge terms alone give singular values of 1 or more."""
@@ -278,3 +321,16 @@ class CoupledExpansion(Expansion):
         hessian[:dim, :dim], hessian[dim, dim] = inner, corner
         hessian[dim, :dim] = hessian[:dim, dim] = border
         return hessian, means
+
+
+def _add_ties(hessian: Floats, ties: Rows) -> Floats:
+    """Add rows that vanish on the space, so that only the curvature there counts.
+
+    Returns, column by column, a bound on the norm of the error in what was added.
+    """
+    curvatures = hessian.diagonal()[: ties.width]
+    curvatures = np.maximum(curvatures, 2.0**-40 * curvatures.max() + FLOOR)
+    factors = 1 / np.sqrt(ties.like(ties.data**2).times(1 / curvatures) + FLOOR**2)
+    scaled = Rows.picking(np.arange(len(ties)), len(ties), factors) @ ties
+    add_outers(scaled.data, scaled.indices, scaled.indptr, np.ones(len(ties)), hessian)
+    return norm_bound(np.bincount(scaled.indices, scaled.errors**2, ties.width))

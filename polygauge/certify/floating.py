@@ -8,9 +8,11 @@ from flint import fmpq
 from polygauge.certify.evidence import Evidence, Interval, Minimiser, Verdict
 from polygauge.certify.expansion import Expansion, expand
 from polygauge.certify.rounding import FLOOR, SAFETY, accurate_totals, gamma, gamma_compensated
-from polygauge.gauges import Gauge, Pattern
+from polygauge.certify.twins import fuse_twins
+from polygauge.gauges.block_pattern import BlockPattern
+from polygauge.gauges.weighted import AbsoluteGauge
 from polygauge.inputs import Floats
-from polygauge.problem import Problem
+from polygauge.problem import Loss, Problem
 from polygauge.rationals import ZERO, rational
 
 _METHOD = "floating point with bounded rounding errors"
@@ -18,11 +20,11 @@ _METHOD = "floating point with bounded rounding errors"
 
 def by_enclosure(problem: Problem, witness: Floats, answer: Floats) -> Evidence:
     """Try to enclose a minimiser with the witness's pattern; else bound the optimum by duality."""
-    gauge = problem.penalty
+    gauge = problem._absolute
     pattern = gauge._pattern(witness[:-1])
     expansion = expand(problem.loss, witness, pattern._space.members)
     value = _objective(gauge, expansion)
-    found = _enclose_minimiser(pattern, expansion)
+    found = _enclose_minimiser(problem.loss, pattern, expansion)
     if isinstance(found, str):
         minimiser, obstacle, lower = None, found, _dual_bound(gauge, expansion)
     else:
@@ -36,7 +38,7 @@ def by_enclosure(problem: Problem, witness: Floats, answer: Floats) -> Evidence:
     return Evidence(answer, pattern, value, optimum, norms, minimiser, _METHOD, obstacle=obstacle)
 
 
-def _objective(gauge: Gauge, expansion: Expansion) -> Interval:
+def _objective(gauge: AbsoluteGauge, expansion: Expansion) -> Interval:
     penalty = gauge._value(expansion.point[:-1])
     slack = gamma(gauge.size + 4) * penalty + FLOOR**2
     if not math.isfinite(expansion.high + penalty + slack):
@@ -45,7 +47,9 @@ def _objective(gauge: Gauge, expansion: Expansion) -> Interval:
     return Interval(low, rational(expansion.high) + rational(penalty) + rational(slack))
 
 
-def _enclose_minimiser(pattern: Pattern, expansion: Expansion) -> tuple[Minimiser, float] | str:
+def _enclose_minimiser(
+    loss: Loss, pattern: BlockPattern, expansion: Expansion
+) -> tuple[Minimiser, float] | str:
     """Return the minimiser and a bound on how far the optimum is below the point, or the obstacle.
 
     The penalty is linear on the pattern's cone. The stationary point of that smooth problem has a
@@ -56,7 +60,16 @@ def _enclose_minimiser(pattern: Pattern, expansion: Expansion) -> tuple[Minimise
     face, space, point = pattern._face, pattern._space, expansion.point
     pull = float(face.scale) * accurate_totals(face.weights, space.starts)
     pull_error = (gamma_compensated(pattern.size) + gamma(2)) * pull + FLOOR**2
-    enclosure = expansion.enclose(space, pull, pull_error)
+    enclosure, unique = expansion.enclose(space, pull, pull_error), Verdict.PROVED
+    if enclosure is None and (twins := fuse_twins(loss, pattern, expansion.slope)) is not None:
+        # Twins have the same slope and weight, so one equation stands for all, and they can trade.
+        fused, owners = twins
+        errors = np.bincount(owners, pull_error + gamma(len(pull)) * pull)
+        enclosure, unique = (
+            expansion.enclose(fused, np.bincount(owners, pull), errors),
+            Verdict.REFUTED,
+        )
+        enclosure = enclosure and enclosure._replace(radius=enclosure.radius[owners])
     if enclosure is None:
         return "the loss is not clearly strictly convex on the pattern space"
     if not math.isfinite(enclosure.descent + enclosure.slope_radius.sum() + enclosure.radius.sum()):
@@ -70,10 +83,10 @@ def _enclose_minimiser(pattern: Pattern, expansion: Expansion) -> tuple[Minimise
         return "an inequality of the subdifferential is tight or fails"
     radius = abs(space.fill(np.zeros(len(point)), enclosure.radius))
     radius[-1] = enclosure.intercept_radius
-    return Minimiser(pattern, point, radius, Verdict.PROVED), enclosure.descent
+    return Minimiser(pattern, point, radius, unique), enclosure.descent
 
 
-def _dual_bound(gauge: Gauge, expansion: Expansion) -> fmpq:
+def _dual_bound(gauge: AbsoluteGauge, expansion: Expansion) -> fmpq:
     """Bound the optimum from below by a multiple t of a residual.
 
     The residual is that of the exact minimiser over the unpenalised directions, so its slope s
@@ -85,13 +98,23 @@ def _dual_bound(gauge: Gauge, expansion: Expansion) -> fmpq:
         return ZERO
     slope, radius = expansion.slope[:-1].copy(), enclosure.slope_radius[:-1].copy()
     slope[free.members] = radius[free.members] = 0
-    x, largest = expansion.point[:-1], abs(slope) + radius
-    polar = gauge._polar(largest) * (1 + gamma(2 * gauge.size + 8))
-    work = float(slope @ x)
-    work_error = SAFETY * float((radius + gamma(gauge.size) * abs(slope)) @ abs(x)) + FLOOR**2
+    polar = gauge._polar(abs(slope) + radius) * (1 + gamma(2 * gauge.size + 8))
     # A weight that underflows when it is scaled makes the polar inexact, but also this large.
-    if not (polar < 1 / FLOOR and math.isfinite(work + work_error + enclosure.descent)):
+    if not polar < 1 / FLOOR:
         return ZERO
-    t = 1 / rational(max(polar, 1.0))
-    loss = max(rational(expansion.low) - rational(enclosure.descent), ZERO)
+    return scaled_dual_value(
+        expansion, slope, radius, enclosure.descent, 1 / rational(max(polar, 1.0))
+    )
+
+
+def scaled_dual_value(
+    expansion: Expansion, slope: Floats, radius: Floats, descent: float, t: fmpq
+) -> fmpq:
+    """Bound ``(2t - t^2) * loss + t * s @ x`` from below, at a minimiser over the null space."""
+    x = expansion.point[:-1]
+    work = float(slope @ x)
+    work_error = SAFETY * float((radius + gamma(len(x)) * abs(slope)) @ abs(x)) + FLOOR**2
+    if not math.isfinite(work + work_error + descent):
+        return ZERO
+    loss = max(rational(expansion.low) - rational(descent), ZERO)
     return max((2 - t) * t * loss + t * (rational(work) - rational(work_error)), ZERO)

@@ -3,19 +3,18 @@
 from typing import NamedTuple
 
 import numpy as np
-from flint import fmpq, fmpq_mat
+from flint import fmpq
 
-from polygauge.gauges.groups import Groups
 from polygauge.inputs import Ints, Numbers
+from polygauge.linalg.elimination import echelon
+from polygauge.linalg.groups import Groups
 from polygauge.problem.blocks import DenseBlock, take_columns
 from polygauge.problem.loss import Loss, Squares
 from polygauge.rationals import (
     ZERO,
-    from_flint,
     matmul,
     rational,
     rationals,
-    to_flint,
     zeros,
 )
 
@@ -25,6 +24,27 @@ ALLOWANCE = 2e7
 
 class TooCostlyError(Exception):
     """Exact arithmetic would exceed its allowance."""
+
+    def __str__(self) -> str:
+        return "exact arithmetic is too costly"
+
+
+class Allowance:
+    """The work in exact arithmetic that may still be done."""
+
+    def __init__(self, work: float) -> None:
+        self._left = work
+
+    def spend(self, work: float) -> None:
+        """Charge work that is about to be done."""
+        self._left -= work
+        if self._left < 0:
+            raise TooCostlyError
+
+    def spend_on_system(self, dim: int, rank: int, samples: Numbers) -> None:
+        """Charge an elimination. Entries of very different sizes make long numbers, and slow it."""
+        length = max((entry.height_bits() for entry in samples), default=0) / 160
+        self.spend(2 * dim**2 + 0.1 * dim * rank**2 * max(length**2, 0.05))
 
 
 class Step(NamedTuple):
@@ -39,16 +59,11 @@ class Step(NamedTuple):
 class RationalLoss:
     """Exact values, slopes and Newton steps. Points have the intercept last."""
 
-    def __init__(self, loss: Loss, allowance: float = ALLOWANCE) -> None:
-        self._left, self._size = allowance, loss.size
+    def __init__(self, loss: Loss, allowance: Allowance) -> None:
+        self._allowance, self._size, self.spend = allowance, loss.size, allowance.spend
         self.spend(sum(len(piece.y) for piece in loss._pieces) * 3)
         self._pieces = [_RationalPiece(piece) for piece in loss._pieces]
-
-    def spend(self, work: float) -> None:
-        """Charge work that is about to be done."""
-        self._left -= work
-        if self._left < 0:
-            raise TooCostlyError
+        self._coupled = [piece for piece in self._pieces if not piece.is_separable]
 
     def _columns(self, piece: "_RationalPiece", columns: Ints) -> Numbers:
         self.spend((len(piece.y) + 10) * len(columns) * 2)
@@ -78,27 +93,49 @@ class RationalLoss:
                 slope[columns] += matmul(self._columns(piece, columns), piece.weights * residual)
         return slope
 
-    def solve(self, space: Groups, force: Numbers) -> Step:
-        """Solve ``H @ c == force``. Where there is a choice, the surplus entries of c are 0."""
-        dim, diagonal = space.dim, zeros(space.dim)
+    def ridge(self, space: Groups) -> Numbers:
+        """Return the diagonal that the separable pieces give the Hessian on a space."""
+        diagonal = zeros(space.dim)
         for piece in self._pieces:
             if piece.is_separable:
                 diagonal += space.totals(np.append(piece.weights, ZERO)[space.members])
-        coupled = [piece for piece in self._pieces if not piece.is_separable]
-        if not coupled or dim == 0:
-            return _solve_diagonal(diagonal, force)
-        rows = sum(len(piece.y) for piece in coupled)
-        rank = min(dim, rows + int((diagonal != 0).sum()))
-        self.spend(dim**2 * (2 + 0.02 * rows) + 0.1 * dim * rank**2)
-        system = zeros((dim, dim + 1))
-        system[range(dim), range(dim)], system[:, dim] = diagonal, force
-        for piece in coupled:
-            merged = space.totals(self._columns(piece, space.members) * space.signs[:, None])
-            system[:, :dim] += matmul(merged * piece.weights, merged.T)
-        # Entries of very different sizes make long numbers, and the elimination slower.
-        length = max(entry.height_bits() for entry in system.diagonal()) / 160
-        self.spend(0.1 * dim * rank**2 * max(length**2 - 1, 0))
-        return _solve_echelon(to_flint(system), force)
+        return diagonal
+
+    def hessian(self, space: Groups) -> Numbers:
+        """Return the Hessian on a space."""
+        self.spend(space.dim**2 * (2 + 0.02 * sum(len(piece.y) for piece in self._coupled)))
+        matrix = np.diag(self.ridge(space)) + ZERO
+        for piece in self._coupled:
+            merged = self._merged(piece, space)
+            matrix += matmul(merged * piece.weights, merged.T)
+        return matrix
+
+    def _merged(self, piece: "_RationalPiece", space: Groups) -> Numbers:
+        return space.totals(self._columns(piece, space.members) * space.signs[:, None])
+
+    def solve(self, space: Groups, force: Numbers) -> Step:
+        """Solve ``H @ c == force``. Where there is a choice, the surplus entries of c are 0."""
+        if not self._coupled or space.dim == 0:
+            return _solve_diagonal(self.ridge(space), force)
+        rank = sum(len(piece.y) for piece in self._pieces)
+        if space.dim > rank + 1 and len(self._coupled) == len(self._pieces):
+            # As many groups as there are rows usually span all the others.
+            head, direction = space.take(np.arange(rank)), zeros(space.dim)
+            step = self.solve(head, force[:rank])
+            direction[:rank] = step.direction
+            if step.is_only and (self._bend(space, head, step.direction) == force).all():
+                return Step(direction, is_solution=True, is_only=False)
+        hessian = self.hessian(space)
+        self._allowance.spend_on_system(space.dim, min(space.dim, rank), hessian.diagonal())
+        return solve_system(hessian, force)
+
+    def _bend(self, space: Groups, head: Groups, heights: Numbers) -> Numbers:
+        """Return the Hessian between two spaces, times a vector."""
+        total = zeros(space.dim)
+        for piece in self._coupled:
+            fit = matmul(self._merged(piece, head).T, heights)
+            total += matmul(self._merged(piece, space), piece.weights * fit)
+        return total
 
 
 def _solve_diagonal(diagonal: Numbers, force: Numbers) -> Step:
@@ -111,10 +148,10 @@ def _solve_diagonal(diagonal: Numbers, force: Numbers) -> Step:
     return Step(direction, is_solution=True, is_only=not flat.any(), line=line)
 
 
-def _solve_echelon(system: fmpq_mat, force: Numbers) -> Step:
-    reduced, rank = system.rref()
-    rows, dim = from_flint(reduced)[:rank], len(force)
-    pivots, direction = (rows != 0).argmax(axis=1), zeros(dim)
+def solve_system(matrix: Numbers, force: Numbers) -> Step:
+    """Solve a symmetric system exactly."""
+    rows, pivots = echelon(np.column_stack([matrix, force]))
+    rank, dim, direction = len(rows), len(force), zeros(len(force))
     if dim not in pivots:
         direction[pivots] = rows[:, dim]
         line = None

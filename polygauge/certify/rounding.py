@@ -10,9 +10,9 @@ import numpy as np
 from numba import njit
 
 from polygauge.gauges.face import UNIT_ROUNDOFF as U
-from polygauge.inputs import Floats, Ints, read_only
+from polygauge.inputs import Floats, Ints, Matrix, read_only
+from polygauge.linalg.compressed import two_sum
 from polygauge.problem.blocks import Block, DenseBlock
-from polygauge.problem.design import Design
 
 # A bound is itself computed in floats, from non-negative numbers, in chains of far fewer than
 # 2**40 operations. This factor covers that rounding, and all products of two rounding errors.
@@ -56,13 +56,6 @@ def accurate_transposed(block: Block, r: Floats) -> tuple[Floats, Floats]:
     return accurate_totals(terms, block.indptr), accurate_totals(abs(terms), block.indptr)
 
 
-@njit(cache=True, nogil=True, inline="always")
-def _two_sum(a: float, b: float) -> tuple[float, float]:
-    total = a + b
-    part = total - a
-    return total, (a - (total - part)) + (b - part)
-
-
 @njit(cache=True, nogil=True)
 def accurate_totals(terms: Floats, starts: Ints) -> Floats:
     """Return the sum of each run ``terms[starts[k]:starts[k + 1]]``."""
@@ -70,7 +63,7 @@ def accurate_totals(terms: Floats, starts: Ints) -> Floats:
     for k in range(len(totals)):
         total = lost = 0.0
         for term in terms[starts[k] : starts[k + 1]]:
-            total, error = _two_sum(total, term)
+            total, error = two_sum(total, term)
             lost += error
         totals[k] = total + lost
     return totals
@@ -83,7 +76,7 @@ def _dot_rows(rows: Floats, r: Floats) -> tuple[Floats, Floats]:
         total = lost = magnitude = 0.0
         for i in range(len(r)):
             term = rows[k, i] * r[i]
-            total, error = _two_sum(total, term)
+            total, error = two_sum(total, term)
             lost += error
             magnitude += abs(term)
         totals[k], magnitudes[k] = total + lost, magnitude
@@ -98,7 +91,7 @@ def _add_rows(rows: Floats, x: Floats) -> tuple[Floats, Floats]:
         row, factor = rows[k], x[k]
         for i in range(size):
             term = row[i] * factor
-            totals[i], error = _two_sum(totals[i], term)
+            totals[i], error = two_sum(totals[i], term)
             lost[i] += error
             magnitudes[i] += abs(term)
     for i in range(size):
@@ -114,7 +107,7 @@ def _scatter(
     for k in range(len(x)):
         for entry in range(indptr[k], indptr[k + 1]):
             i, term = indices[entry], data[entry] * x[k]
-            totals[i], error = _two_sum(totals[i], term)
+            totals[i], error = two_sum(totals[i], term)
             lost[i] += error
             magnitudes[i] += abs(term)
     for i in range(size):
@@ -122,7 +115,7 @@ def _scatter(
     return totals, magnitudes
 
 
-def add_correlations(X: Design, r: Floats, weights: Floats, dots: Floats, squares: Floats) -> None:
+def add_correlations(X: Matrix, r: Floats, weights: Floats, dots: Floats, squares: Floats) -> None:
     """Add ``X.T @ r`` to ``dots`` and ``weights @ X**2`` to ``squares``, in one plain pass."""
     if not isinstance(X, np.ndarray):
         _correlate_sparse(X.data, X.indices, X.indptr, r, weights, dots, squares)

@@ -4,8 +4,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from polygauge.inputs import Ints
+from polygauge.linalg.elimination import component_labels, components
+from polygauge.linalg.rows import Rows
 
 MAX_ROWS = 30
 MAX_MEMBERS = 12
@@ -15,7 +18,8 @@ class Cluster(NamedTuple):
     """Coordinates that a pattern treats alike.
 
     ``kind`` is "tied" (equal in magnitude), "single" (one nonzero), "untied" (nonzeros whose
-    equal weights leave them free to differ), "zero", or "unpenalised".
+    equal weights leave them free to differ), "zero", "unpenalised", or "linked" (bound by other
+    equations). For a sum or a map of gauges, ``rank`` only numbers the rows.
     """
 
     rank: int
@@ -80,3 +84,25 @@ class ClusterTable(Sequence[Cluster]):
         if len(members) > MAX_MEMBERS:
             words.append("...")
         return str(head.rank), kind, str(len(members)), ", ".join(words)
+
+
+def basis_table(basis: sp.csc_array) -> ClusterTable:
+    """Return the table of a pattern that has no ranks, from the basis of its space.
+
+    Rows are numbered in order. Those that the pattern links by other equations than ties share a
+    row of the kind "linked".
+    """
+    by_coordinate = sp.csr_array(basis)
+    signs = np.zeros(basis.shape[0], np.int64)
+    indptr = by_coordinate.indptr.astype(np.int64)
+    rows = Rows(by_coordinate.data, by_coordinate.indices, indptr, basis.shape[1])
+    moving = rows.counts.nonzero()[0]
+    signs[moving] = np.sign(rows.data[indptr[moving]])
+    table = []
+    for number, (members, columns) in enumerate(components(rows, component_labels(rows)), 1):
+        is_tie = len(columns) == 1 and np.ptp(abs(rows.data[indptr[members]])) == 0
+        table.append(("single" if len(members) == 1 else "tied" if is_tie else "linked", members))
+        signs[members] *= number
+    if len(moving) < len(signs):
+        table.append(("zero", (signs == 0).nonzero()[0]))
+    return ClusterTable(table, signs)

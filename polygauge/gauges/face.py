@@ -1,5 +1,6 @@
 """The inequalities of a face of the dual ball, for floats with error bounds and for rationals."""
 
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,7 +47,13 @@ class Face(NamedTuple):
     dim: int
     signs: Ints
     weights: Floats
-    scale: Any
+    scale: Fraction
+    offset: Fraction = Fraction(0)  # taken from every weight; 0, or as small as their rounding
+
+    def exact_weights(self, positions: Ints | slice) -> Numbers:
+        """Return the scaled weights at some positions."""
+        weights = rationals(self.weights[positions])
+        return (weights - rational(self.offset) if self.offset else weights) * rational(self.scale)
 
     def bound(self, s: Floats, radius: Floats) -> Inequalities:
         """Bound the excess from above, rounding included, for all vectors within ``s ± radius``.
@@ -54,13 +61,14 @@ class Face(NamedTuple):
         Where a scaled weight may underflow, the radius must have 2**-1074 to spare.
         """
         kernels = _contenders, _partial_sums
+        if self.offset:
+            radius = radius + 2 * abs(float(self.offset * self.scale))
         return self._test(kernels, s, radius, self.weights, float(self.scale), UNIT_ROUNDOFF)
 
     def exactly(self, s: Numbers) -> Inequalities:
         """Return the exact excess of a rational vector."""
         kernels = _contenders.py_func, _partial_sums.py_func
-        weights = rationals(self.weights)
-        return self._test(kernels, s, zeros(len(s)), weights, rational(self.scale), 0)
+        return self._test(kernels, s, zeros(len(s)), self.exact_weights(slice(None)), 1, 0)
 
     def _test(
         self, kernels: Any, s: Numbers, radius: Numbers, weights: Numbers, scale: Any, unit: Any
@@ -131,7 +139,7 @@ def _partial_sums(
         weight = weights[position] * scale
         difference = values[k] - weight
         total += difference
-        error += 2 * weight + abs(difference) + abs(total)
+        error += 2 * abs(weight) + abs(difference) + abs(total)
         excess[k] = total + 2 * unit * error
         position += 1
         binding[k] = block >= dim or position < starts[block + 1]

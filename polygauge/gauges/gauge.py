@@ -1,45 +1,61 @@
-"""What every gauge offers."""
+"""What every gauge offers, and the sums, multiples and linear maps of gauges."""
 
-from abc import ABC, abstractmethod
+import math
 from fractions import Fraction
-from typing import Any, Self
+from functools import cached_property
+from typing import Any
 
-import numpy as np
-
+from polygauge.gauges.composite_pattern import CompositePattern
+from polygauge.gauges.direct import DirectProx, direct_prox
+from polygauge.gauges.general_prox import general_prox
+from polygauge.gauges.maps import as_indices, as_map, require_moderate
 from polygauge.gauges.pattern import Pattern
-from polygauge.inputs import Floats, Ints, Numbers, as_scale, as_vector, read_only
+from polygauge.gauges.term import Term
+from polygauge.inputs import Floats, as_count, as_scale, as_vector
+from polygauge.linalg.rows import Rows
+
+# What is this small beside a vector is taken for the rounding of a numerical prox.
+_NEGLIGIBLE = 1e-11
 
 
-class Gauge(ABC):
+class Gauge:
     """A polyhedral gauge ``g(x) = max(s @ x for s in B)``, where the polytope B holds 0.
 
-    Gauges are immutable. ``c * g`` and ``g / c`` keep the factor apart from the weights, as an
-    exact rational, so scaling rounds nothing.
+    Gauges are immutable. ``c * g``, ``g / c``, ``g + h``, ``g @ D`` and ``g.on(indices, size)``
+    are gauges too, and none of them rounds anything: ``(g @ D)(x)`` is ``g(D @ x)``.
+
+    Examples
+    --------
+    >>> import polygauge as pg
+    >>> g = pg.SortedL1([2, 1]) @ pg.differences(3) + pg.L1([1, 1, 1])
+    >>> g([0, 3, 2]), pg.prox(g, [-3, 0, 2])
+    (12.0, array([0., 0., 0.]))
     """
 
-    # NumPy scalars then leave ``c * g`` to the gauge.
+    # NumPy then leaves ``c * g`` to the gauge.
     __array_ufunc__ = None
-    # Whether the weights go by rank, or by coordinate.
-    _ordered: bool
 
-    def __init__(self, weights: Floats) -> None:
-        self._weights = weights
-        self._scale = Fraction(1)
+    def __init__(self, size: int, terms: tuple[Term, ...]) -> None:
+        self._size, self._all_terms = size, terms
 
     @property
     def size(self) -> int:
         """The length of the vectors that the gauge takes."""
-        return len(self._weights)
+        return self._size
 
     @property
-    def weights(self) -> Floats:
-        """The weights as given, without ``scale``."""
-        return read_only(self._weights)
+    def _terms(self) -> tuple[Term, ...]:
+        return tuple(term for term in self._all_terms if term.base._scale)
 
     @property
-    def scale(self) -> Fraction:
-        """The exact product of the factors that the gauge was multiplied by."""
-        return self._scale
+    def _is_gauge(self) -> bool:
+        """False for the maxima of linear functions that can be negative, which only atoms make."""
+        return all(term.base._is_gauge for term in self._terms)
+
+    @property
+    def _is_finite(self) -> bool:
+        """Whether no term is known only through an oracle."""
+        return not any(term.base._is_oracle for term in self._terms)
 
     def __call__(self, x: Any) -> float:
         """Return the value at x."""
@@ -49,17 +65,20 @@ class Gauge(ABC):
         """Return the dual gauge ``min{t >= 0 : s in t * B}``, which may be infinite.
 
         Zero minimises ``0.5 * ||y - X b||^2 + alpha * g(b)`` iff ``alpha >= g.polar(X.T @ y)``.
+        For a gauge with a null space, a part of s along it counts from 1e-11 of s upwards.
 
         Examples
         --------
         >>> import polygauge as pg
         >>> pg.SortedL1([3, 2, 1]).polar([2.5, -3, 0.5])
         1.1
+        >>> pg.FusedLasso([1, 1]).polar([1, 1, -2]), pg.FusedLasso([1, 1]).polar([1, 1, 1])
+        (2.0, inf)
         """
         return self._polar(as_vector(s, "s", self.size))
 
     def subgradient(self, x: Any) -> Floats:
-        """Return the centre of the subdifferential ``{s in B : s @ x == g(x)}``.
+        """Return a central point of the subdifferential ``{s in B : s @ x == g(x)}``.
 
         Examples
         --------
@@ -69,8 +88,24 @@ class Gauge(ABC):
         """
         return self.pattern(x).centre
 
+    def directional_derivative(self, x: Any, direction: Any) -> float:
+        """Return ``lim (g(x + t * direction) - g(x)) / t`` as t falls to 0.
+
+        That is the largest ``s @ direction`` over the subgradients s at x.
+
+        Examples
+        --------
+        >>> import polygauge as pg
+        >>> pg.SortedL1([3, 2, 1]).directional_derivative([1, 1, 0], [1, 2, -3])
+        11.0
+        """
+        return self.pattern(x)._support(as_vector(direction, "direction", self.size))
+
     def pattern(self, x: Any) -> Pattern:
-        """Return the pattern of x. Zeros and ties are read bit for bit, with no tolerance.
+        """Return the pattern of x.
+
+        Zeros and ties of x are read bit for bit. Any other row a of a map counts as 0 when
+        ``|a @ x| <= (nnz(a) + 2) * 2**-53 * |a| @ |x|``.
 
         Examples
         --------
@@ -80,57 +115,115 @@ class Gauge(ABC):
         """
         return self._pattern(as_vector(x, "x", self.size))
 
-    def __mul__(self, factor: Any) -> Self:
-        return self._with(self._weights, self._scale * as_scale(factor, "the gauge's factor"))
+    def on(self, indices: Any, size: int) -> "Gauge":
+        """Return the gauge ``x -> g(x[indices])`` of vectors of a given size.
+
+        The other coordinates are unpenalised. ``indices`` may also be a Boolean mask.
+
+        Examples
+        --------
+        >>> import polygauge as pg
+        >>> pg.prox(pg.SortedL1([2, 1]).on([1, 2], 3), [0.5, 5, 1])
+        array([0.5, 3. , 0. ])
+        """
+        size = as_count(size, "size")
+        columns = as_indices(indices, "indices", size)
+        if columns.shape != (self.size,):
+            raise ValueError(
+                f"indices picks {columns.size} coordinates; pass a list of {self.size}, "
+                "one for each that the gauge takes"
+            )
+        return self._after(Rows.picking(columns, size))
+
+    def __add__(self, other: "Gauge") -> "Gauge":
+        if not isinstance(other, Gauge):
+            # ``sum`` starts from 0.
+            return self if isinstance(other, int) and other == 0 else NotImplemented
+        if other.size != self.size:
+            raise ValueError(
+                f"the gauges take {self.size} and {other.size} coordinates; add gauges of one "
+                "size, using g @ D or g.on(indices, size) to change it"
+            )
+        return Gauge(self.size, self._all_terms + other._all_terms)
+
+    __radd__ = __add__
+
+    def __matmul__(self, D: Any) -> "Gauge":
+        rows = as_map(D, "D")
+        if len(rows) != self.size:
+            raise ValueError(
+                f"D has {len(rows)} rows but the gauge takes {self.size} coordinates; "
+                "g @ D is x -> g(D @ x), so pass one row for each"
+            )
+        return self._after(rows)
+
+    def _after(self, rows: Rows) -> "Gauge":
+        terms = tuple(term.after(rows) for term in self._all_terms)
+        for term in terms:
+            if term.map is not rows:
+                require_moderate(term.rows, "the product of the maps")
+        return Gauge(rows.width, terms)
+
+    def __mul__(self, factor: Any) -> "Gauge":
+        return self._scaled(as_scale(factor, "the gauge's factor"))
 
     __rmul__ = __mul__
 
-    def __truediv__(self, divisor: Any) -> Self:
+    def __truediv__(self, divisor: Any) -> "Gauge":
         return self * reciprocal(divisor, "the gauge's divisor")
 
-    def _with(self, weights: Floats, scale: Fraction) -> Self:
-        other = object.__new__(type(self))
-        other.__dict__.update(self.__dict__)
-        if scale is not self._scale:
-            other._scale = as_scale(scale, "the product of the gauge's factors")
-        other._weights = weights
-        return other
+    def _scaled(self, factor: Fraction) -> "Gauge":
+        terms = tuple(Term(term.base._scaled(factor), term.map) for term in self._all_terms)
+        return Gauge(self.size, terms)
 
-    def _active_weights(self) -> Floats:
-        """The weights that shape the patterns: none do when the scale is 0."""
-        return self._weights if self._scale else np.zeros(self.size)
+    def _value(self, x: Floats) -> float:
+        return float(sum(term.base._value(term.argument(x)) for term in self._terms))
+
+    def _pattern(self, x: Floats) -> Pattern:
+        return self._compose(tuple(term.pattern(x) for term in self._terms))
+
+    def _compose(self, parts: tuple[Pattern, ...]) -> Pattern:
+        """Return the pattern whose terms have these."""
+        return CompositePattern(self.size, self._terms, parts, self._prox)
+
+    @cached_property
+    def _cached_direct(self) -> DirectProx | None:
+        return direct_prox(self._terms, self.size)
+
+    def _prox(self, v: Floats, step: float) -> Floats:
+        """The prox, accurate to rounding. Without a direct method its ties may be inexact."""
+        if not step:
+            return v + 0.0
+        if self._cached_direct is not None:
+            return self._cached_direct(v, step)
+        return general_prox(self._terms, v, step)
+
+    def _polar(self, s: Floats) -> float:
+        # Each ratio s @ x / g(x) is a lower bound. The prox at that bound gives a better x, or 0.
+        x, polar, largest = s, 0.0, abs(s).max()
+        while abs(x).max() > _NEGLIGIBLE * largest:
+            x = x / abs(x).max()
+            value = self._value(x)
+            if value <= 1e-3 * _NEGLIGIBLE * self._extent(x):
+                return math.inf
+            if not float(s @ x) / value > polar * (1 + 1e-14):
+                break
+            polar = float(s @ x) / value
+            x = self._prox(s, polar)
+        return polar
+
+    def _extent(self, x: Floats) -> float:
+        """The size that the value at x would have if nothing in it cancelled."""
+        return float(sum(t.base._magnitude(t.argument_bound(abs(x))) for t in self._terms))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in self.__dict__.items() if not k.startswith("_cached")}
 
     def __repr__(self) -> str:
-        factor = "" if self._scale == 1 else f"{float(self._scale):g} * "
-        return f"{factor}{type(self).__name__}({self._arguments()})"
-
-    def _arguments(self) -> str:
-        words = [f"{weight:.4g}" for weight in self._weights[:6]]
-        if self.size > 6:
-            words[3:] = ["...", f"{self._weights[-1]:.4g}"]
-        return f"[{', '.join(words)}]"
-
-    @abstractmethod
-    def _value(self, x: Floats) -> float:
-        """The value, as the scale times a sum of at most ``count_nonzero(x)`` products."""
-
-    @abstractmethod
-    def _polar(self, s: Floats) -> float: ...
-
-    @abstractmethod
-    def _prox(self, v: Floats, step: float) -> Floats: ...
-
-    @abstractmethod
-    def _pattern(self, x: Numbers) -> Pattern:
-        """The pattern of a vector of floats, integers or exact rationals."""
-
-    @abstractmethod
-    def _restricted(self, coordinates: Ints) -> Self:
-        """The gauge of these coordinates when all others are 0."""
-
-    @abstractmethod
-    def _entering(self, s: Floats, support: Ints) -> tuple[Floats, int]:
-        """Rank the zeros by how hard s pulls at them, and count those that it would move."""
+        return " + ".join(
+            repr(base) if rows is None else f"{base!r} @ <{len(rows)} x {rows.width}>"
+            for base, rows in self._all_terms
+        )
 
 
 def reciprocal(divisor: Any, name: str) -> Fraction:
@@ -141,37 +234,9 @@ def reciprocal(divisor: Any, name: str) -> Fraction:
     return 1 / exact
 
 
-def largest_ratio(tops: Floats, bottoms: Floats) -> float:
-    """Return the largest ratio of non-negative numbers, where 0 / 0 is 0."""
-    with np.errstate(divide="ignore", over="ignore"):
-        return float(np.divide(tops, bottoms, out=np.zeros_like(tops), where=tops > 0).max())
-
-
 def require_gauge(g: Any, name: str) -> None:
     """Refuse anything but a gauge."""
     if not isinstance(g, Gauge):
         raise TypeError(
             f"{name} must be a gauge, such as pg.SortedL1(w) or pg.L1(w), not {type(g).__name__}"
         )
-
-
-def prox(g: Gauge, v: Any, step: float = 1.0) -> Floats:
-    """Return the proximal point ``argmin_x 0.5 * ||x - v||^2 + step * g(x)``.
-
-    Its zeros are exactly 0 and its ties are equal bit for bit. For a proof that rounding has not
-    changed the pattern, solve ``pg.Problem(pg.LeastSquares(None, v), step * g)``.
-
-    Parameters
-    ----------
-    g : Gauge
-    v : array_like of length ``g.size``
-    step : float, at least 0
-
-    Examples
-    --------
-    >>> import polygauge as pg
-    >>> pg.prox(pg.SortedL1([4, 3, 2, 1]), [8, -7.5, 3, 0.5])
-    array([ 4.25, -4.25,  1.  ,  0.  ])
-    """
-    require_gauge(g, "g")
-    return g._prox(as_vector(v, "v", g.size), float(as_scale(step, "step")))

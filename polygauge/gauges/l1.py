@@ -5,13 +5,13 @@ from typing import Any, Self
 import numpy as np
 from numba import njit
 
+from polygauge.gauges.block_pattern import BlockPattern
 from polygauge.gauges.face import Face
-from polygauge.gauges.gauge import Gauge, largest_ratio
-from polygauge.gauges.pattern import Pattern
+from polygauge.gauges.weighted import AbsoluteGauge, largest_ratio
 from polygauge.inputs import Floats, Ints, Numbers, as_weights
 
 
-class L1(Gauge):
+class L1(AbsoluteGauge):
     """The weighted L1 norm ``sum(w[i] * abs(x[i]))``.
 
     Parameters
@@ -42,7 +42,7 @@ class L1(Gauge):
         soft_threshold(v, self._weights, step * float(self._scale), x)
         return x
 
-    def _pattern(self, x: Numbers) -> Pattern:
+    def _pattern(self, x: Numbers) -> BlockPattern:
         weights = self._active_weights()
         penalised, nonzero = weights > 0, x != 0
         signed, free = (penalised & nonzero).nonzero()[0], (~penalised).nonzero()[0]
@@ -52,10 +52,18 @@ class L1(Gauge):
         signs[: len(signed)][x[signed] < 0] = -1
         ranks[: len(signed)] = 1
         face = Face(order, np.arange(self.size + 1), dim, signs, weights[order], self._scale)
-        return Pattern(face, ranks, ordered=False)
+        return BlockPattern(face, ranks, ordered=False)
+
+    def _split(self, u: Floats) -> tuple[Floats, Floats]:
+        limits = self._reach()
+        s = np.minimum(np.maximum(u, -limits), limits)
+        return s, u - s
+
+    def _pattern_of_dual(self, s: Floats, margin: float) -> BlockPattern:
+        return self._pattern(s * (abs(s) >= (1 - margin) * self._reach()))
 
     def _restricted(self, coordinates: Ints) -> Self:
-        return self._with(self._weights[coordinates], self._scale)
+        return self._with(self._weights[coordinates])
 
     def _entering(self, s: Floats, support: Ints) -> tuple[Floats, int]:
         with np.errstate(over="ignore"):

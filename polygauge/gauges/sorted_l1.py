@@ -6,14 +6,14 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from polygauge.gauges.block_pattern import BlockPattern
 from polygauge.gauges.face import Face
-from polygauge.gauges.gauge import Gauge, largest_ratio
-from polygauge.gauges.pattern import Pattern
 from polygauge.gauges.sorted_prox import sorted_prox
+from polygauge.gauges.weighted import AbsoluteGauge, largest_ratio, require_falling
 from polygauge.inputs import Floats, Ints, Numbers, as_count, as_weights
 
 
-class SortedL1(Gauge):
+class SortedL1(AbsoluteGauge):
     """The sorted-L1 norm ``sum(w[i] * abs(x)_(i))``, with ``abs(x)_(0)`` the largest magnitude.
 
     It is the penalty of SLOPE (Bogdan, van den Berg, Sabatti, Su and Candès 2015), also called
@@ -31,18 +31,10 @@ class SortedL1(Gauge):
     14.0
     """
 
-    _ordered = True
-
     def __init__(self, w: Any) -> None:
         super().__init__(as_weights(w, "w"))
-        rises = self._weights[1:] > self._weights[:-1]
-        if rises.any():
-            i = int(rises.argmax())
-            first, second = self._weights[i : i + 2].tolist()
-            raise ValueError(
-                f"w must be non-increasing, but w[{i}] = {first} < w[{i + 1}] = {second}; put the "
-                "largest weight first, or use pg.L1 for one weight per coordinate"
-            )
+        remedy = "put the largest weight first, or use pg.L1 for one weight per coordinate"
+        require_falling(self._weights, remedy)
 
     def _value(self, x: Floats) -> float:
         falling = _falling(abs(x[x != 0]))
@@ -55,21 +47,21 @@ class SortedL1(Gauge):
         step *= float(self._scale)
         return sorted_prox(v, self._weights, step) if step * self._weights[0] else v + 0.0
 
-    def _pattern(self, x: Numbers) -> Pattern:
+    def _pattern(self, x: Numbers) -> BlockPattern:
         support = (x != 0).nonzero()[0]
         magnitudes = abs(x[support])
         ranking = magnitudes.argsort()[::-1]
         falling, weights = magnitudes[ranking], self._active_weights()
-        order, starts, ranks, signed = _blocks(
+        order, starts, ranks, signed = split_into_blocks(
             support[ranking], falling[1:] != falling[:-1], weights
         )
         signs = np.ones(starts[len(ranks)], np.int64)
         signs[:signed][x[order[:signed]] < 0] = -1
         face = Face(order, starts, len(ranks), signs, weights, self._scale)
-        return Pattern(face, ranks, ordered=True)
+        return BlockPattern(face, ranks, ordered=True)
 
     def _restricted(self, coordinates: Ints) -> Self:
-        return self._with(self._weights[: len(coordinates)], self._scale)
+        return self._with(self._weights[: len(coordinates)])
 
     def _entering(self, s: Floats, support: Ints) -> tuple[Floats, int]:
         pull, scale = abs(s), float(self._scale)
@@ -110,7 +102,7 @@ def _falling(values: Floats) -> Floats:
 
 
 @njit(cache=True, nogil=True)
-def _blocks(
+def split_into_blocks(
     ranked: Ints, drops: NDArray[np.bool_], weights: Floats
 ) -> tuple[Ints, Ints, Ints, int]:
     """Split the face into blocks, given the nonzeros by falling magnitude and where that drops.

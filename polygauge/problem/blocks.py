@@ -10,8 +10,9 @@ import numpy as np
 import scipy.sparse as sp
 from numba import njit
 
-from polygauge.gauges.groups import Groups
-from polygauge.inputs import Floats, Ints, read_only
+from polygauge.inputs import Floats, Ints, Matrix, read_only
+from polygauge.linalg.compressed import add_combination, add_dots, line_entries, owners
+from polygauge.linalg.groups import Groups
 
 
 class DenseBlock:
@@ -59,7 +60,7 @@ class SparseBlock:
     @property
     def owners(self) -> Ints:
         """The column of each entry."""
-        return np.arange(len(self.indptr) - 1).repeat(self.indptr[1:] - self.indptr[:-1])
+        return owners(self.indptr)
 
     def take(self, columns: Ints) -> "SparseBlock":
         """Return a copy of some columns."""
@@ -68,13 +69,13 @@ class SparseBlock:
     def times(self, x: Floats) -> Floats:
         """Return ``block @ x``."""
         out = np.zeros(self.rows)
-        add_sparse_times(self.data, self.indices, self.indptr, x, out)
+        add_combination(self.data, self.indices, self.indptr, x, out)
         return out
 
     def transposed(self, r: Floats) -> Floats:
         """Return ``block.T @ r``."""
         out = np.zeros(len(self.indptr) - 1)
-        add_sparse_transposed(self.data, self.indices, self.indptr, r, out)
+        add_dots(self.data, self.indices, self.indptr, r, out)
         return out
 
     def squares(self) -> Floats:
@@ -102,7 +103,7 @@ class SparseBlock:
 Block: TypeAlias = DenseBlock | SparseBlock
 
 
-def take_columns(design: Floats | sp.csc_array, columns: Ints) -> Block:
+def take_columns(design: Matrix, columns: Ints) -> Block:
     """Return a copy of some columns of a design."""
     if not isinstance(design, np.ndarray):
         return _take_sparse(design, columns, design.shape[0])
@@ -114,10 +115,7 @@ def take_columns(design: Floats | sp.csc_array, columns: Ints) -> Block:
 
 
 def _take_sparse(source: SparseBlock | sp.csc_array, columns: Ints, rows: int) -> SparseBlock:
-    firsts, indptr = source.indptr[columns], np.zeros(len(columns) + 1, np.int64)
-    counts = source.indptr[columns + 1] - firsts
-    counts.cumsum(out=indptr[1:])
-    entries = (firsts - indptr[:-1]).repeat(counts) + np.arange(indptr[-1])
+    entries, indptr = line_entries(source.indptr, columns)
     indices = source.indices[entries].astype(np.uint32)
     return SparseBlock(source.data[entries], indices, indptr, rows)
 
@@ -165,28 +163,6 @@ def _merge_sparse(
 
 
 @njit(cache=True, nogil=True)
-def add_sparse_times(data: Floats, indices: Ints, indptr: Ints, x: Floats, out: Floats) -> None:
-    """Add ``block @ x`` to ``out``."""
-    for j in range(len(x)):
-        factor = x[j]
-        if factor != 0:
-            for entry in range(np.uint64(indptr[j]), np.uint64(indptr[j + 1])):
-                out[indices[entry]] += data[entry] * factor
-
-
-@njit(cache=True, nogil=True)
-def add_sparse_transposed(
-    data: Floats, indices: Ints, indptr: Ints, r: Floats, out: Floats
-) -> None:
-    """Add ``block.T @ r`` to ``out``."""
-    for j in range(len(out)):
-        total = 0.0
-        for entry in range(np.uint64(indptr[j]), np.uint64(indptr[j + 1])):
-            total += data[entry] * r[indices[entry]]
-        out[j] += total
-
-
-@njit(cache=True, nogil=True)
 def _add_sparse_gram(data: Floats, indices: Ints, indptr: Ints, rows: int, out: Floats) -> None:
     # The same entries row by row.
     ends = np.zeros(rows + 2, np.int64)
@@ -194,14 +170,14 @@ def _add_sparse_gram(data: Floats, indices: Ints, indptr: Ints, rows: int, out: 
         ends[row + 2] += 1
     for row in range(rows):
         ends[row + 2] += ends[row + 1]
-    values, owners = np.empty(len(data)), np.empty(len(data), np.uint32)
+    values, columns = np.empty(len(data)), np.empty(len(data), np.uint32)
     for j in range(len(out)):
         for entry in range(indptr[j], indptr[j + 1]):
             slot = ends[indices[entry] + 1]
-            values[slot], owners[slot], ends[indices[entry] + 1] = data[entry], j, slot + 1
+            values[slot], columns[slot], ends[indices[entry] + 1] = data[entry], j, slot + 1
     for j in range(len(out)):
         target = out[j]
         for entry in range(indptr[j], indptr[j + 1]):
             row, value = indices[entry], data[entry]
             for slot in range(np.uint64(ends[row]), np.uint64(ends[row + 1])):
-                target[owners[slot]] += value * values[slot]
+                target[columns[slot]] += value * values[slot]

@@ -9,9 +9,16 @@ import numpy as np
 import scipy.sparse as sp
 
 from polygauge.gauges.gauge import reciprocal
-from polygauge.inputs import Floats, as_scale, as_vector, as_weights, require_in_range
+from polygauge.inputs import (
+    Floats,
+    Matrix,
+    as_matrix,
+    as_scale,
+    as_vector,
+    as_weights,
+    require_in_range,
+)
 from polygauge.problem.blocks import take_columns
-from polygauge.problem.design import Design, as_design
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +29,7 @@ class Squares:
     most three. It is not negative.
     """
 
-    X: Design
+    X: Matrix
     y: Floats
     has_intercept: bool
     is_identity: bool
@@ -89,6 +96,20 @@ class Loss:
     def has_intercept(self) -> bool:
         """Whether the loss has an unpenalised intercept."""
         return any(piece.has_intercept for piece in self._pieces)
+
+    @property
+    def _is_separable(self) -> bool:
+        return all(piece.is_separable for piece in self._pieces)
+
+    def _as_prox(self) -> tuple[Floats, float] | None:
+        """Return (v, step) if the loss is ``||x - v||^2 / (2 * step)`` plus a constant."""
+        if not self._is_separable:
+            return None
+        curvatures = np.sum([piece.row_weights for piece in self._pieces], axis=0)
+        if not 0 < curvatures.min() == curvatures.max():
+            return None
+        centres = [piece.row_weights / curvatures * piece.y for piece in self._pieces]
+        return sum(centres[1:], centres[0]), 1 / float(curvatures[0])
 
     def best_intercept(self, x: Any) -> float:
         """Return the intercept that minimises the loss at x: the weighted mean residual, or 0.
@@ -181,7 +202,8 @@ class LeastSquares(Loss):
     ) -> None:
         if not isinstance(intercept, bool | np.bool_):
             raise TypeError(f"intercept must be True or False, not {intercept!r}")
-        design = None if X is None else as_design(X, "X")
+        hint = " with a row for each observation (for one feature, X.reshape(-1, 1))"
+        design = None if X is None else as_matrix(X, "X", hint)
         rows = None if design is None else design.shape[0]
         y = as_vector(y, "y", rows, "row of X").copy()
         require_in_range(y, "y")

@@ -1,9 +1,10 @@
 """The normal form that solver and checker work on."""
 
 from fractions import Fraction
-from typing import Any
+from typing import Any, cast
 
 from polygauge.gauges.gauge import Gauge, require_gauge
+from polygauge.gauges.weighted import AbsoluteGauge
 from polygauge.problem.loss import Loss
 
 
@@ -32,8 +33,8 @@ class Problem:
         require_gauge(penalty, "penalty")
         if penalty.size != loss.size:
             raise ValueError(
-                f"penalty has {penalty.size} weights but the loss has {loss.size} coefficients; "
-                "pass one weight for each column of X"
+                f"penalty takes {penalty.size} coordinates but the loss has {loss.size}; pass "
+                "one weight, or one column of the gauge's map, for each column of X"
             )
         # The offset is the constant term of a cvxpy objective.
         self._loss, self._penalty, self._offset = loss, penalty, _offset
@@ -47,6 +48,15 @@ class Problem:
     def penalty(self) -> Gauge:
         """The gauge, with its scale."""
         return self._penalty
+
+    @property
+    def _is_absolute(self) -> bool:
+        """Whether the penalty is one sorted or weighted L1 norm, which has methods of its own."""
+        return isinstance(self._penalty, AbsoluteGauge)
+
+    @property
+    def _absolute(self) -> AbsoluteGauge:
+        return cast(AbsoluteGauge, self._penalty)
 
     @property
     def size(self) -> int:

@@ -36,6 +36,16 @@ class Budget:
         """The work in exact arithmetic that the time left permits."""
         return max(min(ALLOWANCE, 1e6 * (self._time_limit - self.elapsed)), 0.0)
 
+    def is_open(self) -> bool:
+        """Say whether no limit has been reached."""
+        return not self.limit_reached
+
+    def take_step(self) -> bool:
+        """Count one more iteration, unless a limit forbids it."""
+        is_open = self.is_open()
+        self.iterations += is_open
+        return is_open
+
     def report(self, message: str) -> None:
         """Print a line of progress, if that was asked for."""
         if self._verbose:

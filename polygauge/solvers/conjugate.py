@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 
 from polygauge.inputs import Floats, Ints
-from polygauge.solvers.hessian import Hessian, dot, multiply
+from polygauge.linalg.hessian import Hessian, dot, multiply
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

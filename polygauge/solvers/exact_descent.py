@@ -4,7 +4,7 @@ import numpy as np
 from flint import fmpq
 
 from polygauge.certify.exact import RationalProblem, round_point
-from polygauge.gauges import Pattern
+from polygauge.gauges.block_pattern import BlockPattern
 from polygauge.inputs import Floats, Numbers
 from polygauge.rationals import ZERO, rationals, zeros
 
@@ -53,7 +53,7 @@ def _linear_stretch(
         length = (start - height) / (tangent - rate)
 
 
-def _steepest_split(pattern: Pattern, slope: Numbers) -> tuple[Numbers, fmpq] | None:
+def _steepest_split(pattern: BlockPattern, slope: Numbers) -> tuple[Numbers, fmpq] | None:
     """Return the direction that the most violated inequality opens, and its excess."""
     found = pattern._face.exactly(slope[:-1])
     if found.all_hold():

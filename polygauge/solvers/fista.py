@@ -8,7 +8,7 @@ from numba import njit
 from polygauge.gauges.l1 import soft_threshold
 from polygauge.gauges.sorted_prox import pool, sort_if_nearly_sorted
 from polygauge.inputs import Floats, Ints
-from polygauge.solvers.hessian import Hessian, dot, multiply
+from polygauge.linalg.hessian import Hessian, dot, multiply
 
 
 @njit(cache=True, nogil=True)

@@ -6,15 +6,12 @@ import numpy as np
 import scipy.sparse as sp
 from numba import njit
 
-from polygauge.gauges.groups import Groups
 from polygauge.inputs import Floats, Ints
+from polygauge.linalg.groups import Groups
+from polygauge.linalg.hessian import NO_MATRIX, NO_SPARSE, Hessian, bend
 from polygauge.problem import Loss
 from polygauge.problem.blocks import DenseBlock, SparseBlock, take_columns
 from polygauge.problem.loss import Squares
-from polygauge.solvers.hessian import Hessian, multiply
-
-_NO_MATRIX = np.zeros((0, 0))
-_NO_SPARSE = np.zeros(0), np.zeros(0, np.uint32), np.zeros(0, np.int64), 0
 
 
 class KnownGram(NamedTuple):
@@ -78,10 +75,10 @@ class Model:
         by_factors += sum(1.3 * len(block.data) + 0.2 * block.rows + 8 * size for block in sparse)
         by_gram = 0.1 * size**2
         if by_gram < by_factors:
-            return Hessian(self._gram(known), _NO_MATRIX, *_NO_SPARSE, ridge, centre), by_gram
-        rows = _NO_MATRIX if not dense else dense[0] if len(dense) == 1 else np.hstack(dense)
+            return Hessian(self._gram(known), NO_MATRIX, *NO_SPARSE, ridge, centre), by_gram
+        rows = NO_MATRIX if not dense else dense[0] if len(dense) == 1 else np.hstack(dense)
         # With ridge terms alone there are no factors, but a product still costs something.
-        return Hessian(_NO_MATRIX, rows, *_stack(sparse, size), ridge, centre), by_factors or size
+        return Hessian(NO_MATRIX, rows, *_stack(sparse, size), ridge, centre), by_factors or size
 
     def _gram(self, known: KnownGram | None) -> Floats:
         block = self._blocks[0]
@@ -106,9 +103,7 @@ class Model:
 
     def quick_slope(self, x: Floats) -> Floats:
         """Return the negative gradient, from the Hessian."""
-        product = np.empty(len(x))
-        multiply(self.hessian, x, product)
-        return self.linear - product
+        return self.linear - bend(self.hessian, x)
 
     def slope(self, x: Floats) -> Floats:
         """Return the negative gradient from the residual, which loses fewer digits."""
@@ -185,7 +180,7 @@ def _less_intercept(pieces: list[Squares], residuals: list[Floats]) -> list[Floa
 def _stack(blocks: list[SparseBlock], size: int) -> tuple[Floats, np.ndarray, Ints, int]:
     parts = [(block.data, block.indices, block.indptr, block.rows) for block in blocks]
     if len(parts) < 2:
-        return parts[0] if parts else _NO_SPARSE
+        return parts[0] if parts else NO_SPARSE
     matrices = [sp.csc_array(tuple(part), shape=(rows, size)) for *part, rows in parts]
     stack = sp.vstack(matrices, format="csc")
     indices, indptr = stack.indices.astype(np.uint32), stack.indptr.astype(np.int64)

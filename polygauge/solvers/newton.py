@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numba import njit
 
-from polygauge.gauges import Pattern
+from polygauge.gauges.block_pattern import BlockPattern
 from polygauge.inputs import Floats, Ints
-from polygauge.problem.cholesky import cholesky
-from polygauge.solvers.hessian import FAST, dot
+from polygauge.linalg.cholesky import cholesky
+from polygauge.linalg.hessian import FAST, dot
 from polygauge.solvers.model import Model
 
 _GROUND = -1
@@ -21,7 +21,7 @@ class Newton:
     unit of ``caution`` multiplies the damping by 100.
     """
 
-    def __init__(self, model: Model, pattern: Pattern, most_merges: int, caution: int) -> None:
+    def __init__(self, model: Model, pattern: BlockPattern, most_merges: int, caution: int) -> None:
         self._pattern, self._pull = pattern, pattern.clustered_weights
         space, dim = pattern._space, pattern.dim
         # With a little damping, a flat direction becomes a long step that ends at a merge.

@@ -1,4 +1,4 @@
-"""Find a witness good enough for the checker to decide every verdict."""
+"""Solve with a sorted or weighted L1 norm, and find a witness that decides every verdict."""
 
 import contextlib
 
@@ -17,7 +17,7 @@ from polygauge.solvers.working_set import minimise
 _RIVAL_ATTEMPTS = 3
 
 
-def prove(
+def prove_absolute(
     problem: Problem, start: Floats, answer: Floats | None, tol: float, budget: Budget
 ) -> Certificate:
     """Solve from ``start`` and judge the answer; with no answer, judge the minimiser found."""
@@ -67,7 +67,7 @@ def _rival(problem: Problem, x: Floats, seed: int, budget: Budget) -> Floats | N
     if budget.limit_reached or not slope.any():
         return None
     pushes = np.random.default_rng(seed).random(len(x)) * np.sign(slope) * abs(x).max()
-    pull, _ = problem.penalty._entering(slope, np.zeros(0, np.int64))
+    pull, _ = problem._absolute._entering(slope, np.zeros(0, np.int64))
     is_near = pull >= 0.999 * pull[x != 0].min(initial=pull.max())
     rival = _search(problem, x + pushes * is_near, budget)
     if rival is None or np.allclose(rival[:-1], x, rtol=1e-9, atol=1e-9 * abs(x).max()):

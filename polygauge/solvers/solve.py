@@ -12,7 +12,8 @@ from polygauge.gauges import Pattern
 from polygauge.inputs import Floats, as_count, as_scale, as_vector
 from polygauge.problem import Problem
 from polygauge.solvers.budget import Budget
-from polygauge.solvers.proof import prove
+from polygauge.solvers.composite import prove_composite
+from polygauge.solvers.proof import prove_absolute
 
 _DEFAULT_MAX_ITER = 1_000_000
 
@@ -82,9 +83,13 @@ def solve(
         math.inf if time_limit in (None, math.inf) else float(as_scale(time_limit, "time_limit")),
         verbose,
     )
-    certificate = prove(problem, x, None, tol, budget)
+    certificate = _prove(problem, x, None, tol, budget)
     status = "optimal" if certificate.optimal else budget.limit_reached or "stalled"
-    if not (certificate.optimal and certificate.pattern_holds):
+    # An oracle that works only in floats is a class in which no proof of a pattern exists.
+    needs_pattern = all(
+        t.base._source.is_exact for t in problem.penalty._terms if t.base._is_oracle
+    )
+    if not certificate.optimal or (needs_pattern and not certificate.pattern_holds):
         limit = budget.limit_reached
         claim = "its pattern" if certificate.optimal else "the answer"
         cause = f"{limit} was reached; raise it" if limit else certificate._obstacle
@@ -99,7 +104,14 @@ def verify(problem: Problem, x: Any, *, tol: float = 1e-6, intercept: Any = None
     """Judge an answer; ``pg.verify`` documents the options."""
     tol, x = float(as_scale(tol, "tol")), as_vector(x, "x", problem.size)
     answer = np.append(x, problem.loss._intercept_for(x, intercept))
-    return prove(problem, _usable_start(problem, x), answer, tol, Budget(_DEFAULT_MAX_ITER))
+    return _prove(problem, _usable_start(problem, x), answer, tol, Budget(_DEFAULT_MAX_ITER))
+
+
+def _prove(
+    problem: Problem, start: Floats, answer: Floats | None, tol: float, budget: Budget
+) -> Certificate:
+    prove = prove_absolute if problem._is_absolute else prove_composite
+    return prove(problem, start, answer, tol, budget)
 
 
 def _usable_start(problem: Problem, x: Floats) -> Floats:

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from polygauge.certify.expansion import MAX_DIM
-from polygauge.gauges import Gauge, Pattern
+from polygauge.gauges.block_pattern import BlockPattern
+from polygauge.gauges.weighted import AbsoluteGauge
 from polygauge.inputs import Floats
+from polygauge.linalg.cholesky import MAX_DIM
 from polygauge.solvers.budget import Budget
 from polygauge.solvers.conjugate import conjugate_gradients
 from polygauge.solvers.fista import fista
@@ -26,7 +27,7 @@ _USUAL_PRODUCTS = 80
 class Subproblem:
     """The problem on the columns of a model, with the iterate ``x``."""
 
-    def __init__(self, model: Model, gauge: Gauge, x: Floats) -> None:
+    def __init__(self, model: Model, gauge: AbsoluteGauge, x: Floats) -> None:
         self.model, self._gauge = model, gauge
         self._weights = float(gauge.scale) * gauge._weights
         self._state = np.zeros((4, len(x)))
@@ -93,7 +94,7 @@ class Subproblem:
         )
         return steps, calm, nonzeros, clusters
 
-    def _solve_on_pattern(self, factor_cost: float, allowed: float) -> Pattern:
+    def _solve_on_pattern(self, factor_cost: float, allowed: float) -> BlockPattern:
         """Lower the objective within the pattern space of x; return the pattern that results."""
         pattern, self._newton = self._gauge._pattern(self.x), None
         if pattern.dim == 0:
@@ -119,7 +120,7 @@ class Subproblem:
         self._newton = None
         return pattern
 
-    def _solve_iteratively(self, pattern: Pattern, allowed: float) -> None:
+    def _solve_iteratively(self, pattern: BlockPattern, allowed: float) -> None:
         model, space = self.model, pattern._space
         slope = model.quick_slope(self.x)
         diagonal = space.totals(model.norms[space.members] ** 2) + 1e-6 * self._least_curvature

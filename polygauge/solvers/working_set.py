@@ -17,13 +17,10 @@ _PRUNING_ROUNDS = 20
 
 def minimise(problem: Problem, start: Floats, budget: Budget) -> Floats:
     """Return a minimiser up to rounding, or the last iterate if the budget ran out."""
-    loss, gauge = problem.loss, problem.penalty
-    if all(piece.is_separable for piece in loss._pieces):
-        curvatures = sum(piece.row_weights for piece in loss._pieces)
-        if 0 < np.min(curvatures) == np.max(curvatures):
-            centre = sum(piece.row_weights / curvatures * piece.y for piece in loss._pieces)
-            return gauge._prox(np.asarray(centre), 1 / float(np.max(curvatures)))
-
+    loss, gauge = problem.loss, problem._absolute
+    as_prox = loss._as_prox()
+    if as_prox is not None:
+        return gauge._prox(*as_prox)
     x, first_size, pass_cost = start.copy(), _first_size(loss), _pass_cost(loss)
     if first_size >= len(x):
         return _minimise_whole(problem, x, budget)
@@ -66,7 +63,7 @@ def minimise(problem: Problem, start: Floats, budget: Budget) -> Floats:
 
 
 def _minimise_whole(problem: Problem, x: Floats, budget: Budget) -> Floats:
-    subproblem = Subproblem(Model(problem.loss, np.arange(len(x))), problem.penalty, x)
+    subproblem = Subproblem(Model(problem.loss, np.arange(len(x))), problem._absolute, x)
     subproblem.solve(budget, math.inf)
     return subproblem.x.copy()
 

@@ -144,7 +144,7 @@ def test_a_malformed_witness_is_an_error(point):
 
 def test_a_small_allowance_gives_undecided_and_says_why():
     problem = pg.Problem(pg.LeastSquares([[1, 1]], [3]), pg.L1([1, 1]))
-    certificate = check(problem, Witness(np.array([1.0, 1, 0])), allowance=50)
+    certificate = check(problem, Witness(np.array([2.0, 0, 0])), allowance=50)
     assert verdicts(certificate) == ("proved", "undecided", "undecided")
     assert "too costly" in certificate.explain()
 

@@ -30,7 +30,7 @@ LOSS = pg.LeastSquares([[1, 2]], [3])
         (lambda: LOSS + pg.LeastSquares(None, [1]), "take 2 and 1 coefficients; add losses"),
         (lambda: -2 * LOSS, "loss's factor is negative"),
         (lambda: LOSS([1, 1], 4), "the loss has none; build it with intercept=True"),
-        (lambda: pg.Problem(LOSS, pg.LInf(3)), "penalty has 3 weights.*each column of X"),
+        (lambda: pg.Problem(LOSS, pg.LInf(3)), "penalty takes 3 coord.*each column of X"),
         (lambda: pg.Problem(LOSS, [2, 1]), "penalty must be a gauge, such as"),
         (lambda: pg.Problem(pg.LInf(2), LOSS), "loss must be a loss, such as"),
     ],

@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 
 from polygauge.inputs import Floats, Ints
-from polygauge.problem.blocks import add_sparse_times, add_sparse_transposed
+from polygauge.linalg.compressed import add_combination, add_dots
 
 FAST = {"reassoc", "contract"}
 
@@ -25,6 +25,22 @@ class Hessian(NamedTuple):
     sparse_rows: int
     ridge: Floats
     centre: Floats
+
+
+NO_MATRIX = np.zeros((0, 0))
+NO_SPARSE = np.zeros(0), np.zeros(0, np.uint32), np.zeros(0, np.int64), 0
+
+
+def diagonal_hessian(diagonal: Floats) -> Hessian:
+    """Return a diagonal matrix."""
+    return Hessian(NO_MATRIX, NO_MATRIX, *NO_SPARSE, diagonal, np.zeros(len(diagonal)))
+
+
+def bend(hessian: Hessian, direction: Floats) -> Floats:
+    """Return ``hessian @ direction``."""
+    product = np.empty(len(direction))
+    multiply(hessian, direction, product)
+    return product
 
 
 @njit(cache=True, nogil=True, fastmath=FAST)
@@ -72,5 +88,5 @@ def multiply(hessian: Hessian, x: Floats, out: Floats) -> None:
             out[j] += dot(hessian.dense[j], fit)
     if hessian.sparse_rows:
         fit = np.zeros(hessian.sparse_rows)
-        add_sparse_times(hessian.data, hessian.indices, hessian.indptr, x, fit)
-        add_sparse_transposed(hessian.data, hessian.indices, hessian.indptr, fit, out)
+        add_combination(hessian.data, hessian.indices, hessian.indptr, x, fit)
+        add_dots(hessian.data, hessian.indices, hessian.indptr, fit, out)

@@ -6,17 +6,24 @@ import numpy as np
 import scipy.sparse as sp
 
 from polygauge.inputs import Floats, Ints, Numbers
+from polygauge.linalg.compressed import line_entries
+from polygauge.linalg.rows import Rows
 
 
 class Groups(NamedTuple):
     """The matrix U whose column k holds ``signs`` at ``members[starts[k]:starts[k + 1]]``.
 
-    Every method but ``matrix`` takes floats and exact rationals alike.
+    Sums, heights and ``fill`` take floats and exact rationals alike.
     """
 
     members: Ints
     signs: Ints
     starts: Ints
+
+    @classmethod
+    def singletons(cls, size: int) -> "Groups":
+        """Return all unit vectors."""
+        return cls(np.arange(size), np.ones(size, np.int64), np.arange(size + 1))
 
     @property
     def dim(self) -> int:
@@ -45,6 +52,25 @@ class Groups(NamedTuple):
         """Overwrite the members of ``vector`` with ``U @ heights``, and return it."""
         vector[self.members] = heights.repeat(self.sizes) * self.signs + 0  # no -0.0
         return vector
+
+    def remainder(self, vector: Floats) -> Floats:
+        """Return what is left of a vector after its projection on the space."""
+        # Taking out the first member's height first loses no digits of small differences.
+        rest = vector - self.fill(np.zeros(len(vector)), self.heights(vector))
+        return rest - self.fill(np.zeros(len(vector)), self.sums(rest) / self.sizes)
+
+    def take(self, groups: Ints) -> "Groups":
+        """Return some of the groups."""
+        entries, starts = line_entries(self.starts, groups)
+        return Groups(self.members[entries], self.signs[entries], starts)
+
+    def rows(self, size: int) -> Rows:
+        """Return U, with ``size`` rows, as a map."""
+        places = self.fill(np.zeros(size, np.int64), np.arange(1, self.dim + 1))
+        indptr = np.zeros(size + 1, np.int64)
+        (places != 0).cumsum(out=indptr[1:])
+        places = places[places != 0]
+        return Rows(np.sign(places).astype(np.float64), abs(places) - 1, indptr, self.dim)
 
     def plus(self, member: int) -> "Groups":
         """Return the basis with one more unit vector."""

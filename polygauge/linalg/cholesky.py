@@ -11,6 +11,8 @@ from threadpoolctl import ThreadpoolController
 
 from polygauge.inputs import Floats
 
+# A dense matrix of this order takes 2 GB.
+MAX_DIM = 16_000
 # NumPy and SciPy each bring a BLAS whose idle threads spin. Waking both sets made solves up to four
 # times slower. Below these sizes LAPACK uses one thread anyway; above, more are worth the fight.
 _ONE_THREAD_SIZES = range(48, 3000)

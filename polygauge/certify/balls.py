@@ -1,0 +1,80 @@
+"""Products of a linear map with a vector that is known to within a radius."""
+
+import numpy as np
+from numba import njit
+
+from polygauge.certify.rounding import FLOOR, SAFETY, U
+from polygauge.gauges.term import Term
+from polygauge.inputs import Floats, Ints
+from polygauge.linalg.rows import Rows
+
+# Above all that can be lost to underflow in a sum of fewer than 2**40 products.
+TINY = FLOOR**2
+
+
+def enclose_times(rows: Rows | None, x: Floats, radius: Floats) -> tuple[Floats, Floats]:
+    """Enclose ``A @ (x ± radius)``, where no map is the identity."""
+    if rows is None:
+        return x, radius
+    values, errors = _times(rows.data, rows.error, rows.indices, rows.indptr, x, radius)
+    return values, SAFETY * errors + TINY
+
+
+def enclose_pull(
+    terms: tuple[Term, ...], duals: list[Floats], radii: list[Floats], size: int
+) -> tuple[Floats, Floats]:
+    """Enclose the sum over the terms of ``A.T @ (s ± radius)``."""
+    total, errors = np.zeros(size), np.zeros(size)
+    for term, s, radius in zip(terms, duals, radii, strict=True):
+        if term.map is None:
+            total += s
+            errors += radius + U * abs(total)
+        else:
+            rows = term.map
+            _add_transposed(
+                rows.data, rows.error, rows.indices, rows.indptr, s, radius, total, errors
+            )
+    return total, SAFETY * errors + TINY
+
+
+# Both kernels keep a running bound: each product and each partial sum is off by U times itself.
+@njit(cache=True, nogil=True)
+def _times(
+    data: Floats, error: Floats, indices: Ints, indptr: Ints, x: Floats, radius: Floats
+) -> tuple[Floats, Floats]:
+    values, errors = np.empty(len(indptr) - 1), np.empty(len(indptr) - 1)
+    for row in range(len(values)):
+        total = rounded = spread = 0.0
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            column = indices[entry]
+            term = data[entry] * x[column]
+            total += term
+            rounded += abs(term) + abs(total)
+            spread += abs(data[entry]) * radius[column]
+            if len(error):
+                spread += error[entry] * (abs(x[column]) + radius[column])
+        values[row], errors[row] = total, U * rounded + spread
+    return values, errors
+
+
+@njit(cache=True, nogil=True)
+def _add_transposed(
+    data: Floats,
+    error: Floats,
+    indices: Ints,
+    indptr: Ints,
+    s: Floats,
+    radius: Floats,
+    totals: Floats,
+    errors: Floats,
+) -> None:
+    for row in range(len(s)):
+        factor, spread = s[row], radius[row]
+        if factor == 0 and spread == 0:
+            continue
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            column, term = indices[entry], data[entry] * factor
+            totals[column] += term
+            errors[column] += U * (abs(term) + abs(totals[column])) + abs(data[entry]) * spread
+            if len(error):
+                errors[column] += error[entry] * (abs(factor) + spread)

@@ -1,0 +1,124 @@
+"""The exact minimiser on the closure of a cone of patterns, where some walls are in doubt."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from polygauge.certify.evidence import Obstacle
+from polygauge.certify.rational_loss import Allowance, RationalLoss, solve_system
+from polygauge.gauges.block_pattern import BlockPattern
+from polygauge.gauges.term import Term
+from polygauge.inputs import Floats, Ints, Numbers
+from polygauge.linalg.elimination import component_labels, components, rank
+from polygauge.linalg.groups import Groups
+from polygauge.linalg.rows import Rows
+from polygauge.problem import Loss
+from polygauge.rationals import ZERO, rationals, zeros
+
+
+class Settled(NamedTuple):
+    """An exact stationary point, on the groups that were asked for and all that they touch."""
+
+    heights: Numbers  # by group, with the intercept last; 0 where not solved
+    is_solved: np.ndarray  # by group
+    multipliers: Numbers  # of the rows: the negative gradient is ``pull + rows.T @ multipliers``
+    is_only: bool  # whether the equations have no other solution
+
+
+class Closure:
+    """The smooth problem that the objective is on the closure of one cone."""
+
+    def __init__(
+        self,
+        loss: Loss,
+        terms: tuple[Term, ...],
+        patterns: list[BlockPattern],
+        space: Groups,
+        point: Floats,
+        allowance: Allowance,
+    ) -> None:
+        self._loss, self._terms, self._patterns = loss, terms, patterns
+        self._space, self._point, self._allowance = space, point, allowance
+
+    def settle(self, rows: Rows, wanted: np.ndarray) -> Settled:
+        """Minimise subject to ``rows @ heights == 0``. Where there is a choice, nothing moves."""
+        loss, dim = self._loss, self._space.dim
+        labels = component_labels(rows) if loss._is_separable else np.zeros(dim, np.int64)
+        is_solved = np.isin(labels, labels[wanted]) if loss._is_separable else np.ones(dim, bool)
+        chosen = is_solved.nonzero()[0]
+        space = self._space.take(chosen)
+        self._allowance.spend(6 * len(space.members))
+        exact, local, point = self._exact_loss(space)
+        force = local.sums(exact.slope(point, local.members))
+        force[: space.dim] -= self._pull(space)
+        heights, multipliers = zeros(dim + 1), zeros(len(rows))
+        places = np.append(chosen, dim)[: local.dim]
+        heights[places] = local.heights(point)
+
+        def solve(hessian: Numbers, lines: Ints, columns: Ints) -> bool:
+            if not len(columns):
+                return True
+            block = rows.take(lines).exact_dense(places[columns])
+            order = len(columns) + len(lines)
+            self._allowance.spend_on_system(order, order, np.append(hessian.diagonal(), block[:1]))
+            system = np.block([[hessian, block.T], [block, zeros((len(lines), len(lines)))]])
+            slack = -rows.take(lines).exact_times(heights)
+            step = solve_system(system, np.concatenate([force[columns], slack]))
+            if not step.is_solution:
+                raise Obstacle("the objective has no minimum on the pattern space")
+            heights[places[columns]] += step.direction[: len(columns)]
+            multipliers[lines] = step.direction[len(columns) :]
+            # Dependent rows leave the multipliers open, which says nothing about the heights.
+            return step.is_only or rank(system[:, : len(columns)]) == len(columns)
+
+        if not loss._is_separable:
+            is_only = solve(exact.hessian(local), rows.counts.nonzero()[0], np.arange(local.dim))
+            return Settled(heights, is_solved, multipliers, is_only)
+        curvatures, is_only = exact.ridge(local), True
+        is_alone = np.ones(space.dim, bool)
+        for lines, groups in components(rows, labels):
+            if is_solved[groups[0]]:
+                columns = chosen.searchsorted(groups)
+                is_alone[columns] = False
+                self._allowance.spend((len(columns) + len(lines)) ** 2)
+                is_only &= solve(np.diag(curvatures[columns]) + ZERO, lines, columns)
+        is_flat = is_alone & (curvatures == 0)
+        if (force[is_flat] != 0).any():
+            raise Obstacle("the objective has no minimum on the pattern space")
+        moving = is_alone & ~is_flat
+        heights[chosen[moving]] += force[moving] / curvatures[moving]
+        return Settled(heights, is_solved, multipliers, is_only and not is_flat.any())
+
+    def _exact_loss(self, space: Groups) -> tuple[RationalLoss, Groups, Numbers]:
+        """Return the loss, the space and the point; only the members' part, if it separates."""
+        loss, members = self._loss, space.members
+        if not loss._is_separable:
+            local = space.plus(loss.size) if loss.has_intercept else space
+            return RationalLoss(loss, self._allowance), local, rationals(self._point)
+        identity = sp.eye_array(len(members), format="csc")
+        pieces = (
+            replace(
+                p, X=identity, y=p.y[members], row_factors=tuple(f[members] for f in p.row_factors)
+            )
+            for p in loss._pieces
+        )
+        local = space._replace(members=np.arange(len(members)))
+        point = rationals(np.append(self._point[members], 0.0))
+        return RationalLoss(Loss(tuple(pieces)), self._allowance), local, point
+
+    def _pull(self, space: Groups) -> Numbers:
+        """Return the gradient of the penalty along the groups, from one vertex of each face."""
+        pull, basis = zeros(space.dim), space.rows(self._loss.size)
+        for term, pattern in zip(self._terms, self._patterns, strict=True):
+            face, blocks = pattern._face, pattern._space
+            weighted = np.arange(len(blocks.members))
+            if not face.offset:
+                weighted = weighted[face.weights[weighted] != 0]
+            picks = Rows.picking(blocks.members[weighted], pattern.size, blocks.signs[weighted])
+            rows = (picks if term.map is None else picks @ term.map) @ basis
+            used = rows.counts.nonzero()[0]
+            self._allowance.spend(3 * len(rows.data))
+            pull += rows.take(used).exact_transposed(face.exact_weights(weighted[used]))
+        return pull

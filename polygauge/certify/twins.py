@@ -1,0 +1,45 @@
+"""Duplicate columns that equal weights leave untied: the commonest cause of several minimisers."""
+
+import numpy as np
+
+from polygauge.gauges.block_pattern import BlockPattern
+from polygauge.inputs import Floats, Ints
+from polygauge.linalg.groups import Groups
+from polygauge.problem import Loss
+from polygauge.problem.blocks import DenseBlock, take_columns
+
+
+def fuse_twins(loss: Loss, pattern: BlockPattern, slope: Floats) -> tuple[Groups, Ints] | None:
+    """Join the blocks of one coordinate that have the same weight and the same signed column.
+
+    Returns the joined space and the group of each block, or None if there are no such twins.
+    """
+    space, leaders = pattern._space, np.arange(pattern.dim)
+    singles = (space.sizes == 1).nonzero()[0]
+    firsts = space.starts[singles]
+    # Twins have the same computed slope, which spares comparing most columns.
+    _, classes, counts = np.unique(
+        space.heights(slope)[singles], return_inverse=True, return_counts=True
+    )
+    known: dict[tuple[object, ...], int] = {}
+    for k in (counts[classes] > 1).nonzero()[0]:
+        first = firsts[k]
+        column = _signed_column(loss, space.members[first : first + 1], space.signs[first])
+        leaders[singles[k]] = known.setdefault((pattern._face.weights[first], *column), singles[k])
+    groups, owners = np.unique(leaders, return_inverse=True)
+    if len(groups) == pattern.dim:
+        return None
+    ordered = space.take(owners.argsort(kind="stable"))
+    starts = np.append(0, np.bincount(owners, space.sizes).astype(np.int64).cumsum())
+    return ordered._replace(starts=starts), owners
+
+
+def _signed_column(loss: Loss, member: Ints, sign: int) -> list[bytes]:
+    parts = []
+    for piece in loss._pieces:
+        block = take_columns(piece.X, member)
+        if isinstance(block, DenseBlock):
+            parts.append((sign * block.columns + 0.0).tobytes())
+        else:
+            parts += [(sign * block.data + 0.0).tobytes(), block.indices.tobytes()]
+    return parts

@@ -1,0 +1,25 @@
+"""The prox of any sum of terms, in floating point."""
+
+import numpy as np
+
+from polygauge.gauges.direct import direct_prox
+from polygauge.gauges.generation import Generation
+from polygauge.gauges.lagrangian import Candidate, Lagrangian, Quadratic
+from polygauge.gauges.term import Term
+from polygauge.inputs import Floats
+from polygauge.linalg.hessian import diagonal_hessian
+
+
+def general_prox(terms: tuple[Term, ...], v: Floats, step: float) -> Floats:
+    """Return the prox, accurate to about rounding, though its ties may be inexact."""
+    curvatures = np.full(len(v), 1 / step)
+    quadratic = Quadratic(diagonal_hessian(curvatures), curvatures, lambda x: (v - x) / step)
+
+    def solve_finite(finite: tuple[Term, ...], start: Floats) -> Candidate:
+        direct = direct_prox(finite, len(v))
+        if direct is not None:
+            return Candidate(*direct.with_duals(v, step))
+        method = Lagrangian(quadratic, finite, start)
+        return next(method.candidates(), None) or method.current
+
+    return Generation(terms, v / step).solve(solve_finite, v).x

@@ -1,0 +1,69 @@
+"""Read the zeros and ties of ``A @ x`` from a float vector x.
+
+A row that says x[i] = 0 or x[i] = ±x[j] is read bit for bit. Any other row a is 0 when
+``|a @ x| <= (nnz + 2) * 2**-53 * |a| @ |x|``, which rounding a solution of ``a @ x = 0`` satisfies.
+"""
+
+import numpy as np
+from numba import njit
+
+from polygauge.gauges.face import UNIT_ROUNDOFF
+from polygauge.inputs import Floats, Ints
+from polygauge.linalg.compressed import two_sum
+from polygauge.linalg.joining import is_plain_row
+from polygauge.linalg.rows import Rows
+
+
+def read_values(rows: Rows, x: Floats) -> tuple[Floats, Floats]:
+    """Return ``A @ x`` with exact zeros where rows count as 0, and each row's tolerance."""
+    return _read(rows.data, rows.error, rows.indices, rows.indptr, x)
+
+
+def read_ranks(rows: Rows, x: Floats, by_magnitude: bool) -> Ints:
+    """Return integers with the ties and the order of ``A @ x``, or of its magnitudes and signs."""
+    z, tolerances = read_values(rows, x)
+    signs = np.sign(z).astype(np.int64) if by_magnitude else np.ones(len(z), np.int64)
+    ranked = signs.nonzero()[0]
+    ranked = ranked[(z * signs)[ranked].argsort()]
+    heights, slack = (z * signs)[ranked], tolerances[ranked]
+    is_close = heights[1:] - heights[:-1] <= 4 * (slack[1:] + slack[:-1])
+    rises = np.ones(len(ranked), np.int64)
+    followers = is_close.nonzero()[0] + 1
+    if len(followers) and x.any():
+
+        def gaps(upper: Ints, lower: Ints) -> Floats:
+            pairs = Rows.pairing(upper, signs[upper], lower, -signs[lower], len(z))
+            return read_values(pairs @ rows, x)[0]
+
+        # Close values may be out of order, so they are sorted by their distance from the first.
+        rises[followers] = 0
+        runs, offsets = rises.cumsum() - 1, np.zeros(len(ranked))
+        offsets[followers] = gaps(ranked[followers], ranked[rises.nonzero()[0][runs[followers]]])
+        ranked = ranked[np.lexsort((offsets, runs))]
+        rises[followers] = gaps(ranked[followers], ranked[followers - 1]) > 0
+    else:
+        rises[followers] = 0
+    signs[ranked] *= rises.cumsum()
+    return signs
+
+
+@njit(cache=True, nogil=True)
+def _read(
+    data: Floats, error: Floats, indices: Ints, indptr: Ints, x: Floats
+) -> tuple[Floats, Floats]:
+    values, tolerances = np.zeros(len(indptr) - 1), np.empty(len(indptr) - 1)
+    for row in range(len(values)):
+        first, end = indptr[row], indptr[row + 1]
+        total = lost = magnitude = 0.0
+        is_plain = is_plain_row(data, error, first, end)
+        for entry in range(first, end):
+            term = (np.sign(data[entry]) if is_plain else data[entry]) * x[indices[entry]]
+            total, rest = two_sum(total, term)
+            lost += rest
+            magnitude += abs(data[entry] * x[indices[entry]])
+        tolerances[row] = (end - first + 2) * UNIT_ROUNDOFF * magnitude
+        if is_plain and total != 0:
+            values[row] = np.copysign(max(abs(data[first] * total), 5e-324), total)
+        elif abs(total + lost) > tolerances[row]:
+            values[row] = total + lost
+    return values, tolerances

@@ -1,0 +1,98 @@
+"""Ask a user's oracle for vertices, in floats or exactly, and check what it answers."""
+
+import operator
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from polygauge.gauges.maps import exact_number
+from polygauge.inputs import Floats, Numbers, as_vector
+from polygauge.rationals import rationals, rounded
+
+# Probes on which an oracle must agree with itself, in floats and in Fractions.
+_PROBES = 4
+
+
+class Exact(Fraction):
+    """A Fraction that no float can round: it takes floats at face value, and refuses to be one."""
+
+    def __float__(self) -> float:
+        raise TypeError("this number is exact, and must not be rounded")
+
+
+def _exact_operation(operation: Callable[..., Fraction], is_reflected: bool = False) -> Any:
+    def method(*operands: Any) -> Any:
+        if not all(isinstance(v, int | float | Fraction | np.number) for v in operands):
+            return NotImplemented
+        plain = [Fraction(v.item() if isinstance(v, np.number) else v) for v in operands]
+        return Exact(operation(*(plain[::-1] if is_reflected else plain)))
+
+    return method
+
+
+for _name in "add", "sub", "mul", "truediv":
+    setattr(Exact, f"__{_name}__", _exact_operation(getattr(operator, _name)))
+    setattr(Exact, f"__r{_name}__", _exact_operation(getattr(operator, _name), is_reflected=True))
+for _name in "neg", "pos", "abs":
+    setattr(Exact, f"__{_name}__", _exact_operation(getattr(operator, _name)))
+
+
+class VertexSource:
+    """An oracle, and whether it can work exactly."""
+
+    def __init__(self, function: Callable[[Any], Any], size: int) -> None:
+        self.function, self.size = function, size
+        probes = np.random.default_rng(0).standard_normal((_PROBES, size))
+        probes = np.concatenate([probes, -probes])
+        vertices = np.array([self.vertex(probe) for probe in probes])
+        require_consistent(probes, vertices)
+        self.extent = float(abs(vertices).max())
+        self.is_exact = self._agrees_exactly(probes[0], vertices[0])
+
+    def _agrees_exactly(self, probe: Floats, vertex: Floats) -> bool:
+        try:
+            answer = self._ask_exactly(rationals(probe))
+        except Exception:  # whatever the user's code raises on Fractions, floats remain
+            return False
+        return bool(abs(rounded(answer) - vertex).max() <= 1e-9 * self.extent)
+
+    def vertex(self, x: Floats) -> Floats:
+        """Return the oracle's answer, as a private float vector."""
+        x = x.copy()
+        return as_vector(self.function(x), "the oracle's answer", self.size).copy()
+
+    def exact_vertex(self, x: Numbers) -> Numbers:
+        """Return the vertex at a float or rational point as rationals; exactly if it can."""
+        if self.is_exact:
+            return self._ask_exactly(x if x.dtype == object else rationals(x))
+        return rationals(self.vertex(rounded(x) if x.dtype == object else x))
+
+    def _ask_exactly(self, x: Numbers) -> Numbers:
+        point = np.fromiter((Exact(int(v.p), int(v.q)) for v in x), object, len(x))
+        entries = np.asarray(self.function(point), dtype=object).ravel()
+        plain = [Fraction(v) if isinstance(v, Fraction) else v for v in entries]
+        as_vector(np.array(plain), "the oracle's answer", self.size)
+        return np.fromiter(map(exact_number, plain), object, self.size)
+
+
+def require_consistent(points: Floats, vertices: Floats) -> None:
+    """Refuse answers of which one beats another at the other's own point, or that lose to 0."""
+    values, slack = points @ vertices.T, 1e-9 * abs(points) @ abs(vertices).max(axis=0)
+    own = values.diagonal()
+    for i in (own + slack < values.max(axis=1)).nonzero()[0][:1]:
+        raise ValueError(
+            f"the oracle is inconsistent: at x = {_short(points[i])} it returned "
+            f"{_short(vertices[i])}, but its vertex {_short(vertices[values[i].argmax()])} has a "
+            "larger inner product with x; return a vertex that maximises s @ x"
+        )
+    for i in (own + slack < 0).nonzero()[0][:1]:
+        raise ValueError(
+            f"the oracle gives the negative value {own[i]:g} at x = {_short(points[i])}, so it is "
+            "no gauge; return a vertex that maximises s @ x, or zeros when all give less than 0"
+        )
+
+
+def _short(vector: Floats) -> str:
+    return np.array2string(vector, precision=4, separator=", ", threshold=8)

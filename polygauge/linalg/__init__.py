@@ -1,0 +1,1 @@
+"""Matrices and factorisations that gauges, checker and solvers share."""

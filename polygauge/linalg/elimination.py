@@ -1,0 +1,91 @@
+"""Exact ranks and null spaces of sparse rows, one connected component at a time."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+
+from polygauge.inputs import Ints, Numbers
+from polygauge.linalg.rows import Rows
+from polygauge.rationals import from_flint, rounded, to_flint, zeros
+
+# Rows times columns of one component; exact elimination holds them all.
+MAX_ENTRIES = 25_000_000
+
+
+def component_labels(rows: Rows) -> Ints:
+    """Label the columns, so that those which share a row have the same label."""
+    if not len(rows.data):
+        return np.arange(rows.width)
+    firsts = rows.indices[rows.indptr[rows.owners]]
+    links = sp.coo_array((np.ones(len(firsts)), (firsts, rows.indices)), (rows.width,) * 2)
+    return connected_components(links, directed=False)[1].astype(np.int64)
+
+
+def components(rows: Rows, labels: Ints) -> Iterator[tuple[Ints, Ints]]:
+    """Yield the sorted rows and columns of each component that has a row."""
+    filled = rows.counts.nonzero()[0]
+    row_labels = labels[rows.indices[rows.indptr[filled]]]
+    row_order, column_order = row_labels.argsort(kind="stable"), labels.argsort(kind="stable")
+    row_labels, column_labels = row_labels[row_order], labels[column_order]
+    for label in np.unique(row_labels):
+        ends = [label, label + 1]
+        yield (
+            filled[row_order[slice(*row_labels.searchsorted(ends))]],
+            column_order[slice(*column_labels.searchsorted(ends))],
+        )
+
+
+def echelon(matrix: Numbers) -> tuple[Numbers, Ints]:
+    """Return the nonzero rows of the reduced row echelon form, and their pivot columns."""
+    reduced, rank = to_flint(matrix).rref()
+    rows = from_flint(reduced)[:rank]
+    return rows, (rows != 0).argmax(axis=1) if rank else np.zeros(0, np.int64)
+
+
+def exact_null_space(matrix: Numbers) -> Numbers:
+    """Return rows that span the null space, one for each column without a pivot."""
+    rows, pivots = echelon(matrix)
+    free = np.setdiff1d(np.arange(matrix.shape[1]), pivots)
+    basis = zeros((len(free), matrix.shape[1]))
+    basis[range(len(free)), free] += 1
+    basis[:, pivots] = -rows[:, free].T
+    return basis
+
+
+def null_space(rows: Rows) -> sp.csc_array:
+    """Return a basis of the null space: integers where floats hold them, else exact and rounded."""
+    untouched = np.setdiff1d(np.arange(rows.width), rows.indices)
+    vectors = [Rows.picking(untouched, rows.width)]
+    for lines, columns in components(rows, component_labels(rows)):
+        block = rows.take(lines)
+        if len(lines) >= len(columns) and _has_independent_columns(block, columns):
+            continue
+        if len(lines) * len(columns) > MAX_ENTRIES:
+            raise ValueError(
+                f"the pattern couples {len(lines):,} equations in {len(columns):,} unknowns, past "
+                f"the limit of {MAX_ENTRIES:,} entries for an exact basis; use its parts instead"
+            )
+        basis = [_small_integers(v) for v in exact_null_space(block.exact_dense(columns))]
+        local = Rows.from_dense(np.reshape(basis, (-1, len(columns))))
+        vectors.append(Rows(local.data, columns[local.indices], local.indptr, rows.width))
+    return Rows.stack(vectors).sparse().T
+
+
+def _has_independent_columns(block: Rows, columns: Ints) -> bool:
+    """Try the first rows alone, which spares converting a tall matrix."""
+    head = block.take(np.arange(len(columns)))
+    return len(columns) ** 2 <= MAX_ENTRIES and rank(head.exact_dense(columns)) == len(columns)
+
+
+def rank(matrix: Numbers) -> int:
+    """Return the exact rank."""
+    return int(to_flint(matrix).numer_denom()[0].rank())
+
+
+def _small_integers(vector: Numbers) -> Numbers:
+    whole = vector * math.lcm(*(int(entry.q) for entry in vector))
+    largest = max(abs(whole))
+    return rounded(whole if largest <= 2**53 else whole / largest)

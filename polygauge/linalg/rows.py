@@ -1,0 +1,297 @@
+"""Linear maps as sparse rows, whose products keep track of what rounding changed."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from flint import fmpq
+from numba import njit
+
+from polygauge.inputs import Floats, Ints, Numbers
+from polygauge.linalg.compressed import add_combination, add_dots, line_entries, owners, two_sum
+from polygauge.rationals import ZERO, rationals, rounded, zeros
+
+_EXACT = np.zeros(0)
+_UNIT = 2.0**-53
+
+
+class Rows:
+    """An exact matrix with ``width`` columns, held in CSR form as ``data ± error``.
+
+    ``error`` is empty when every entry is a float. Otherwise ``source(i)`` gives row i exactly. An
+    entry that is not stored is exactly 0, and no entry is stored twice.
+    """
+
+    def __init__(
+        self,
+        data: Floats,
+        indices: Any,
+        indptr: Ints,
+        width: int,
+        error: Floats = _EXACT,
+        source: Callable[[int], dict[int, fmpq]] | None = None,
+    ) -> None:
+        self.data, self.indptr, self.width = data, indptr, width
+        self.indices = indices.astype(np.uint32, copy=False)
+        is_exact = not error.any()
+        self.error: Floats = _EXACT if is_exact else error
+        self._source = None if is_exact else source
+
+    @classmethod
+    def empty(cls, width: int, count: int = 0) -> "Rows":
+        """Return a map with no entries."""
+        return cls(np.zeros(0), np.zeros(0, np.uint32), np.zeros(count + 1, np.int64), width)
+
+    @classmethod
+    def picking(cls, columns: Ints, width: int, factors: Any = 1.0) -> "Rows":
+        """Return the map whose row k is ``factors[k]`` times unit vector ``columns[k]``."""
+        return cls(np.ones(len(columns)) * factors, columns, np.arange(len(columns) + 1), width)
+
+    @classmethod
+    def pairing(cls, first: Ints, a: Any, second: Ints, b: Any, width: int) -> "Rows":
+        """Return the map whose row k gives ``a[k] * x[first[k]] + b[k] * x[second[k]]``."""
+        data, indices = np.empty((len(first), 2)), np.empty((len(first), 2), np.uint32)
+        data[:, 0], data[:, 1], indices[:, 0], indices[:, 1] = a, b, first, second
+        return cls(data.ravel(), indices.ravel(), np.arange(0, 2 * len(first) + 1, 2), width)
+
+    @classmethod
+    def from_dense(cls, matrix: Numbers) -> "Rows":
+        """Return a matrix of floats, or of exact rationals."""
+        if matrix.dtype != object:
+            data, indices, indptr = _compress(np.ascontiguousarray(matrix))
+            return cls(data, indices, indptr, matrix.shape[1])
+        rows, columns = (matrix != 0).nonzero()
+        exact, indptr = matrix[rows, columns], rows.searchsorted(np.arange(len(matrix) + 1))
+        data = rounded(exact)
+        error = (rationals(data) != exact) * (2 * _UNIT * abs(data) + 2.0**-1000)
+        return cls(data, columns, indptr, matrix.shape[1], error, partial(_dense_row, matrix))
+
+    @classmethod
+    def stack(cls, parts: list["Rows"]) -> "Rows":
+        """Return the rows of several maps, one below the other."""
+        if len(parts) == 1:
+            return parts[0]
+        offsets = np.cumsum([0, *(len(part.data) for part in parts)])
+        ends = (part.indptr[1:] + offset for part, offset in zip(parts, offsets, strict=False))
+        data = np.concatenate([part.data for part in parts])
+        indices = np.concatenate([part.indices for part in parts])
+        error = _EXACT
+        if not all(part.is_exact for part in parts):
+            error = np.concatenate([part.errors for part in parts])
+        source = partial(_stacked_row, parts)
+        return cls(data, indices, np.concatenate([[0], *ends]), parts[0].width, error, source)
+
+    def __len__(self) -> int:
+        return len(self.indptr) - 1
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether ``data`` is the matrix itself."""
+        return not len(self.error)
+
+    @property
+    def errors(self) -> Floats:
+        """A bound on the error of each entry of ``data``."""
+        return np.zeros(len(self.data)) if self.is_exact else self.error
+
+    @property
+    def counts(self) -> Ints:
+        """The number of entries in each row."""
+        return self.indptr[1:] - self.indptr[:-1]
+
+    @property
+    def owners(self) -> Ints:
+        """The row of each entry."""
+        return owners(self.indptr)
+
+    def like(self, data: Floats) -> "Rows":
+        """Return the matrix with other entries in the same places."""
+        return Rows(data, self.indices, self.indptr, self.width)
+
+    @cached_property
+    def magnitudes(self) -> "Rows":
+        """The magnitudes of the entries, with their errors added."""
+        return self.like(abs(self.data) if self.is_exact else abs(self.data) + self.error)
+
+    def times(self, x: Floats) -> Floats:
+        """Return ``A @ x`` in floating point."""
+        out = np.zeros(len(self))
+        add_dots(self.data, self.indices, self.indptr, x, out)
+        return out
+
+    def transposed(self, s: Floats) -> Floats:
+        """Return ``A.T @ s`` in floating point."""
+        out = np.zeros(self.width)
+        add_combination(self.data, self.indices, self.indptr, s, out)
+        return out
+
+    def take(self, rows: Ints) -> "Rows":
+        """Return some of the rows."""
+        entries, indptr = line_entries(self.indptr, rows)
+        error = _EXACT if self.is_exact else self.error[entries]
+        source = partial(_taken_row, self, rows)
+        return Rows(self.data[entries], self.indices[entries], indptr, self.width, error, source)
+
+    def __matmul__(self, right: "Rows") -> "Rows":
+        parts = (self.data, self.error, self.indices, self.indptr)
+        data, error, indices, indptr = _multiply(
+            *parts, right.data, right.error, right.indices, right.indptr, right.width
+        )
+        return Rows(data, indices, indptr, right.width, error, partial(_product_row, self, right))
+
+    def dense(self) -> Floats:
+        """Return ``data`` as an array."""
+        return _expand(self.data, self.indices, self.indptr, self.width)
+
+    def sparse(self) -> sp.csr_array:
+        """Return a copy of ``data`` in SciPy's form."""
+        parts = self.data.copy(), self.indices.astype(np.int64), self.indptr.copy()
+        return sp.csr_array(parts, shape=(len(self), self.width))
+
+    def exact_row(self, row: int) -> dict[int, fmpq]:
+        """Return the stored entries of one row, exactly, by column."""
+        span = slice(self.indptr[row], self.indptr[row + 1])
+        if self._source is not None and self.error[span].any():
+            return self._source(row)
+        return dict(zip(self.indices[span].tolist(), rationals(self.data[span]), strict=True))
+
+    @cached_property
+    def exact_data(self) -> Numbers:
+        """``data``, exactly."""
+        exact = rationals(self.data)
+        for row in np.unique(self.owners[self.errors > 0]).tolist():
+            span, entries = slice(self.indptr[row], self.indptr[row + 1]), self.exact_row(row)
+            exact[span] = [entries.get(column, ZERO) for column in self.indices[span].tolist()]
+        return exact
+
+    def exact_times(self, x: Numbers) -> Numbers:
+        """Return ``A @ x`` exactly."""
+        out = zeros(len(self))
+        np.add.at(out, self.owners, self.exact_data * x[self.indices])
+        return out
+
+    def exact_transposed(self, s: Numbers) -> Numbers:
+        """Return ``A.T @ s`` exactly."""
+        out = zeros(self.width)
+        np.add.at(out, self.indices, self.exact_data * s[self.owners])
+        return out
+
+    def exact_dense(self, columns: Ints | None = None) -> Numbers:
+        """Return the matrix exactly, or just some sorted columns that hold all its entries."""
+        out = zeros((len(self), self.width if columns is None else len(columns)))
+        places = self.indices if columns is None else columns.searchsorted(self.indices)
+        out[self.owners, places] = self.exact_data
+        return out
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in self.__dict__.items() if k not in ("magnitudes", "exact_data")}
+
+
+def _dense_row(matrix: Numbers, row: int) -> dict[int, fmpq]:
+    return {column: value for column, value in enumerate(matrix[row]) if value}
+
+
+def _taken_row(whole: Rows, rows: Ints, row: int) -> dict[int, fmpq]:
+    return whole.exact_row(int(rows[row]))
+
+
+def _stacked_row(parts: list[Rows], row: int) -> dict[int, fmpq]:
+    for part in parts:
+        if row < len(part):
+            break
+        row -= len(part)
+    return part.exact_row(row)
+
+
+def _product_row(left: Rows, right: Rows, row: int) -> dict[int, fmpq]:
+    total: dict[int, fmpq] = {}
+    for middle, factor in left.exact_row(row).items():
+        for column, value in right.exact_row(middle).items():
+            total[column] = total.get(column, ZERO) + factor * value
+    return total
+
+
+@njit(cache=True, nogil=True)
+def _compress(matrix: Floats) -> tuple[Floats, Any, Ints]:
+    total = 1
+    for value in matrix.ravel():
+        total += value != 0
+    data, indices = np.empty(total), np.empty(total, np.uint32)
+    indptr, count = np.zeros(len(matrix) + 1, np.int64), np.uint64(0)
+    for i in range(len(matrix)):
+        for j in range(matrix.shape[1]):
+            data[count], indices[count] = matrix[i, j], j
+            count += np.uint64(matrix[i, j] != 0)
+        indptr[i + 1] = count
+    return data[:-1], indices[:-1], indptr
+
+
+@njit(cache=True, nogil=True)
+def _expand(data: Floats, indices: Ints, indptr: Ints, width: int) -> Floats:
+    out = np.zeros((len(indptr) - 1, width))
+    for i in range(len(out)):
+        for entry in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            out[i, indices[entry]] = data[entry]
+    return out
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _product_error(a: float, b: float, product: float) -> float:
+    """Bound the rounding error of a product; 0 only if there is none (Dekker 1971)."""
+    if abs(a) == 1 or abs(b) == 1:
+        return 0.0
+    if abs(product) < 2.0**-900:
+        return 2.0**-900
+    a_high, b_high = 134217729 * a - (134217729 * a - a), 134217729 * b - (134217729 * b - b)
+    a_low, b_low = a - a_high, b - b_high
+    return abs(a_low * b_low - (((product - a_high * b_high) - a_low * b_high) - a_high * b_low))
+
+
+@njit(cache=True, nogil=True)
+def _multiply(
+    data: Floats,
+    error: Floats,
+    indices: Ints,
+    indptr: Ints,
+    right_data: Floats,
+    right_error: Floats,
+    right_indices: Ints,
+    right_indptr: Ints,
+    width: int,
+) -> tuple[Floats, Floats, Any, Ints]:
+    rows, room = len(indptr) - 1, 0
+    for i in range(rows):
+        reach = 0
+        for entry in range(indptr[i], indptr[i + 1]):
+            reach += right_indptr[indices[entry] + 1] - right_indptr[indices[entry]]
+        room += min(reach, width)
+    values, errors, columns = np.empty(room), np.empty(room), np.empty(room, np.uint32)
+    starts, slots = np.zeros(rows + 1, np.int64), np.full(width, -1, np.int64)
+    count = 0
+    for i in range(rows):
+        for entry in range(indptr[i], indptr[i + 1]):
+            a, a_error = data[entry], error[entry] if len(error) else 0.0
+            for other in range(right_indptr[indices[entry]], right_indptr[indices[entry] + 1]):
+                b, b_error = right_data[other], right_error[other] if len(right_error) else 0.0
+                product, column = a * b, right_indices[other]
+                lost = _product_error(a, b, product)
+                if a_error or b_error:
+                    lost += abs(a) * b_error + a_error * (abs(b) + b_error) + 2.0**-1000
+                slot = slots[column]
+                if slot < 0:
+                    values[count], errors[count], columns[count] = product, lost, column
+                    slots[column], count = count, count + 1
+                else:
+                    values[slot], rest = two_sum(values[slot], product)
+                    errors[slot] += lost + abs(rest)
+        end, count = count, starts[i]
+        for slot in range(starts[i], end):
+            slots[columns[slot]] = -1
+            if values[slot] != 0 or errors[slot] != 0:
+                # The factor covers the rounding of the bound itself.
+                values[count], errors[count] = values[slot], 1.001 * errors[slot]
+                columns[count], count = columns[slot], count + 1
+        starts[i + 1] = count
+    return values[:count], errors[:count], columns[:count], starts

@@ -1,0 +1,100 @@
+"""The prox of any gauge, and the projection on its ball."""
+
+from typing import Any
+
+import numpy as np
+
+from polygauge.gauges.gauge import Gauge, require_gauge
+from polygauge.gauges.term import Family
+from polygauge.inputs import Floats, as_scale, as_vector
+from polygauge.problem import LeastSquares, Problem
+from polygauge.solvers.solve import solve
+
+_MOST_SECANTS = 200
+
+
+def prox(g: Gauge, v: Any, step: float = 1.0) -> Floats:
+    """Return the proximal point ``argmin_x 0.5 * ||x - v||^2 + step * g(x)``.
+
+    Its zeros are exactly 0 and its ties are equal bit for bit. For a proof that rounding has not
+    changed the pattern, solve ``pg.Problem(pg.LeastSquares(None, v), step * g)``; that is also how
+    a gauge with no direct method gets its prox.
+
+    Parameters
+    ----------
+    g : Gauge
+    v : array_like of length ``g.size``
+    step : float, at least 0
+
+    Examples
+    --------
+    >>> import polygauge as pg
+    >>> pg.prox(pg.SortedL1([4, 3, 2, 1]), [8, -7.5, 3, 0.5])
+    array([ 4.25, -4.25,  1.  ,  0.  ])
+    """
+    require_gauge(g, "g")
+    v, scale = as_vector(v, "v", g.size), as_scale(step, "step")
+    if isinstance(g, Family) and not g._is_oracle:
+        return g._prox(v, float(scale))
+    if not scale or (g._cached_direct is not None and g._cached_direct.has_exact_ties):
+        return g._prox(v, float(scale))
+    return solve(Problem(LeastSquares(None, v), scale * g)).x
+
+
+def project(g: Gauge, v: Any, radius: float = 1.0) -> Floats:
+    """Return the nearest point of the ball: ``argmin ||x - v||`` subject to ``g(x) <= radius``.
+
+    It is the prox at the step that brings the value down to the radius. ``g(x) <= radius`` holds
+    as computed, unless the radius is below the rounding error of that value.
+
+    Parameters
+    ----------
+    g : Gauge
+    v : array_like of length ``g.size``
+    radius : float, at least 0
+
+    Examples
+    --------
+    >>> import polygauge as pg
+    >>> pg.project(pg.L1([1, 1, 1]), [3, -2, 0.5], radius=2)
+    array([ 1.5, -0.5,  0. ])
+    """
+    require_gauge(g, "g")
+    v, radius = as_vector(v, "v", g.size), float(as_scale(radius, "radius"))
+    if g._value(v) <= radius:
+        return v + 0.0
+    x = prox(g, v, _step_to_radius(g, v, radius))
+    value = g._value(x)
+    if radius < 1e-12 * g._extent(x) or not value:
+        return x
+    # Scaling keeps the pattern, and takes out what the search left.
+    factor, shrink = radius / value, 2.0**-53
+    while g._value(factor * x) > radius:
+        factor, shrink = factor * (1 - shrink), 2 * shrink
+    return factor * x
+
+
+def _step_to_radius(g: Gauge, v: Floats, radius: float) -> float:
+    """The value at the prox is piecewise linear in the step and falls, so secants find the root."""
+    noise = 1e-15 * g._extent(v)
+
+    def excess(step: float) -> float:
+        return g._value(g._prox(v, step)) - radius
+
+    low, at_low = 0.0, g._value(v) - radius
+    high = at_low / float(np.square(g.subgradient(v)).sum() or 1.0)
+    while (at_high := excess(high)) > noise * (1 if radius else 100):
+        low, at_low, high = high, at_high, 4 * high
+    if not radius:
+        return 2 * high
+    step, value = high, at_high
+    for attempt in range(_MOST_SECANTS):
+        if abs(value) <= noise or high - low <= 1e-15 * high:
+            break
+        # Halving every third time keeps a long flat stretch from slowing the secants.
+        step = low + (high - low) * (0.5 if attempt % 3 == 2 else at_low / (at_low - at_high))
+        if (value := excess(step)) > 0:
+            low, at_low = step, value
+        else:
+            high, at_high = step, value
+    return step
