@@ -48,7 +48,7 @@ def direct_prox(terms: tuple[Term, ...], size: int) -> DirectProx | None:
     if any(term.base._is_oracle for term in terms):
         return None
     rows = [term.rows for term in terms]
-    if all(part.is_exact for part in rows):
+    if all(part.is_exact and len(part.data) <= 2 * len(part) for part in rows):
         if all((part.counts == 1).all() and (abs(part.data) == 1).all() for part in rows):
             picked = np.concatenate([np.zeros(0, np.int64), *(part.indices for part in rows)])
             if np.bincount(picked, minlength=size).max() <= 1:
@@ -152,11 +152,21 @@ class _Fused(GroupedProx):
         return self._threshold(x, step), np.split(duals * self._weights, self._cuts)
 
     def groups(self, x: Floats) -> Groups:
+        if self._graph is None:
+            return _runs(x, self._links, self._thresholds)
         flat = ((self._rows.times(x) == 0) & (self._weights > 0)).nonzero()[0]
         return join(self._rows.take(flat)).space
 
     def subgradient(self, x: Floats) -> Floats:
         return self._rows.transposed(self._weights * np.sign(self._rows.times(x)))
+
+
+def _runs(x: Floats, links: Floats, thresholds: Floats) -> Groups:
+    """Return the flat pieces of a chain, without those held at 0."""
+    is_first = np.ones(len(x) + 1, bool)
+    is_first[1:-1] = (x[1:] != x[:-1]) | (links == 0)
+    members = np.append((x != 0) | (thresholds == 0), True).nonzero()[0]
+    return Groups(members[:-1], np.ones(len(members) - 1, np.int64), is_first[members].nonzero()[0])
 
 
 def _share(loads: Floats, limits: Floats) -> Floats:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from polygauge.gauges.interior import InteriorPoint
 from polygauge.gauges.term import Term
 from polygauge.inputs import Floats
 from polygauge.linalg.hessian import Hessian, bend
@@ -18,6 +19,7 @@ from polygauge.linalg.rows import Rows
 
 _MOST_ROUNDS = 60
 _MOST_STEPS = 60
+_MOST_FAILURES = 6
 # Past these levels of the penalty, rounding in ``A @ x`` would swamp the multipliers.
 _HIGHEST_WITH_TIES, _HIGHEST = 1e7, 1e12
 # The relative error up to which a polished point passes for a solution.
@@ -80,12 +82,17 @@ class Lagrangian:
 
     def candidates(self) -> Iterator[Candidate]:
         """Yield solutions that are accurate to rounding; ask for another if one will not do."""
-        level, before = 1.0, None
+        level, before, failures = 1.0, None, 0
+        if not any(term.base._ordered for term in self._terms):
+            parts = self._rows, self._reach, self._stiffness, 1e-11 * self._metric
+            interior = InteriorPoint(self._quadratic.slope, self._equations, *parts)
+            (self._x, self._s), level = interior.solve(self._x, self._proceed), 1e5
         z = self._rows.times(self._x)
         for _ in range(_MOST_ROUNDS):
             anchor, multipliers = self._x.copy(), self._s
             patterns, steps = self._minimise(z, level)
-            if not steps:
+            failures = failures + 1 if steps == _MOST_STEPS else 0
+            if not steps or failures == _MOST_FAILURES:
                 return
             self._require_bounded(self._x - anchor)
             is_still = (abs(self._s - multipliers) <= 1e-7 * self._reach).all()

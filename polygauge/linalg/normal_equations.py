@@ -1,17 +1,19 @@
 """Factor ``H + diag(shift) + R.T @ diag(weights) @ R`` in the form that suits its sparsity."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
+import scipy.linalg
 import scipy.sparse as sp
-from scipy.linalg.lapack import dpotrs
-from scipy.sparse.linalg import splu
+from numba import njit
+from scipy.linalg.lapack import dpbtrf, dpbtrs, dpotrs
+from scipy.sparse.linalg import LinearOperator, cg, splu
 
-from polygauge.inputs import Floats
+from polygauge.inputs import Floats, Ints
 from polygauge.linalg.cholesky import MAX_DIM, cholesky
 from polygauge.linalg.compressed import add_outers
-from polygauge.linalg.hessian import Hessian
+from polygauge.linalg.hessian import Hessian, bend
 from polygauge.linalg.rows import Rows
 
 Solve = Callable[[Floats], Floats]
@@ -20,6 +22,9 @@ Solve = Callable[[Floats], Floats]
 _ALWAYS_DENSE = 320
 # Rows with more entries than this would fill a sparse matrix, so they border it instead.
 _LONG_ROW = 24
+_WIDEST_BAND = 300
+# Added to the diagonal, relative to it, until a factorisation succeeds.
+_DAMPINGS = 0.0, *100.0 ** np.arange(-7, 1)
 
 
 class NormalEquations:
@@ -35,19 +40,41 @@ class NormalEquations:
             loss_rows.append(Rows(by_row.data, by_row.indices, indptr, self._size))
         self._loss_rows = Rows.stack(loss_rows)
         self._loss_weights = np.append(-1.0, np.ones(hessian.sparse_rows))
+        self._loss_width = _bandwidth(self._loss_rows.indices, self._loss_rows.indptr)
 
     def factor(self, shift: Floats, rows: Rows, weights: Floats) -> Solve:
         """Return a solver for the system, damped as little as rounding allows."""
-        used = weights.nonzero()[0]
-        rows, weights = rows.take(used), weights[used]
+        if 2 * np.count_nonzero(weights) < len(weights):
+            used = weights.nonzero()[0]
+            rows, weights = rows.take(used), weights[used]
         diagonal = shift + self._hessian.ridge
         diagonal += 1e-15 * (diagonal + rows.like(rows.data**2).transposed(abs(weights)))
+        has_gram, dense_rows = len(self._hessian.gram) > 0, self._hessian.dense.shape[1]
+        width = max(self._loss_width, _bandwidth(rows.indices, rows.indptr))
+        if (
+            not has_gram
+            and width <= min(self._size / 8, _WIDEST_BAND)
+            and 8 * dense_rows < self._size
+        ):
+            return self._with_dense_rows(
+                partial(self._factor_band, width=width), diagonal, rows, weights
+            )
         long_rows = sum(np.count_nonzero(r.counts > _LONG_ROW) for r in (rows, self._loss_rows))
-        border = long_rows + self._hessian.dense.shape[1]
-        is_dense = self._size <= _ALWAYS_DENSE or 3 * border > self._size
-        if len(self._hessian.gram) or (is_dense and self._size <= MAX_DIM):
+        is_dense = self._size <= _ALWAYS_DENSE or 3 * (long_rows + dense_rows) > self._size
+        if has_gram or (is_dense and self._size <= MAX_DIM):
             return self._factor_dense(diagonal, rows, weights)
-        return self._factor_sparse(diagonal, rows, weights)
+        return self._with_dense_rows(self._factor_sparse, diagonal, rows, weights)
+
+    def _factor_band(self, diagonal: Floats, rows: Rows, weights: Floats, width: int) -> Solve:
+        for damping in _DAMPINGS:
+            band = np.zeros((self._size, width))
+            for part, factors in (rows, weights), (self._loss_rows, self._loss_weights):
+                _add_band_outers(part.data, part.indices, part.indptr, factors, band)
+            band[:, 0] += diagonal + damping * abs(band[:, 0])
+            factor, failure = dpbtrf(band.T, lower=True, overwrite_ab=True)
+            if not failure:
+                break
+        return lambda b: dpbtrs(factor, b, lower=True)[0]
 
     @cached_property
     def _dense_loss(self) -> Floats:
@@ -59,7 +86,7 @@ class NormalEquations:
         return matrix
 
     def _factor_dense(self, diagonal: Floats, rows: Rows, weights: Floats) -> Solve:
-        for damping in 0, *100.0 ** np.arange(-7, 1):
+        for damping in _DAMPINGS:
             matrix = self._dense_loss.copy()
             _add_weighted_gram(rows, weights, matrix)
             matrix.flat[:: self._size + 1] += diagonal + damping * abs(matrix.diagonal())
@@ -85,18 +112,34 @@ class NormalEquations:
             padding = np.zeros((len(long), *b.shape[1:]))
             return factor.solve(np.concatenate([b, padding]))[:size]
 
-        columns = self._hessian.dense
+        return solve
+
+    def _with_dense_rows(
+        self, factor: Callable[..., Solve], diagonal: Floats, rows: Rows, weights: Floats
+    ) -> Solve:
+        """Add the rows of a wide, dense design to the rest, by Woodbury's identity.
+
+        That loses all digits if the rest is nearly singular. So it is applied to a damped matrix,
+        and preconditions conjugate gradients on the true one.
+        """
+        hessian, columns = self._hessian, self._hessian.dense
         if not len(columns):
-            return solve
-        # Woodbury's identity adds the dense rows of a wide design.
-        solved = solve(columns)
-        inverse = np.linalg.inv(columns.T @ solved + np.eye(columns.shape[1]))
+            return factor(diagonal, rows, weights)
+        solve = factor(diagonal + 1e-7 * np.vecdot(columns, columns), rows, weights)
+        solved, extra = solve(columns), diagonal - hessian.ridge
+        inner = scipy.linalg.lu_factor(columns.T @ solved + np.eye(columns.shape[1]))
 
-        def solve_all(b: Floats) -> Floats:
+        def roughly(b: Floats) -> Floats:
             plain = solve(b)
-            return plain - solved @ (inverse @ (plain @ columns))
+            return plain - solved @ scipy.linalg.lu_solve(inner, plain @ columns)
 
-        return solve_all
+        def times(x: Floats) -> Floats:
+            return bend(hessian, x) + extra * x + rows.transposed(weights * rows.times(x))
+
+        matrix, inverse = (
+            LinearOperator((self._size,) * 2, f, dtype=float) for f in (times, roughly)
+        )
+        return lambda b: cg(matrix, b, rtol=1e-12, maxiter=20, M=inverse)[0]
 
 
 def _add_weighted_gram(rows: Rows, weights: Floats, out: Floats) -> None:
@@ -105,3 +148,30 @@ def _add_weighted_gram(rows: Rows, weights: Floats, out: Floats) -> None:
         out += (dense.T * weights) @ dense
     else:
         add_outers(rows.data, rows.indices, rows.indptr, weights, out)
+
+
+@njit(cache=True, nogil=True)
+def _bandwidth(indices: Ints, indptr: Ints) -> int:
+    """Return the most columns that a row spans, and at least 1."""
+    width = 1
+    for row in range(len(indptr) - 1):
+        lowest, highest = 2**32, 0
+        for entry in range(indptr[row], indptr[row + 1]):
+            lowest, highest = (
+                min(lowest, np.int64(indices[entry])),
+                max(highest, np.int64(indices[entry])),
+            )
+        width = max(width, highest - lowest + 1)
+    return width
+
+
+@njit(cache=True, nogil=True)
+def _add_band_outers(
+    data: Floats, indices: Ints, indptr: Ints, weights: Floats, band: Floats
+) -> None:
+    for row in range(len(weights)):
+        for entry in range(indptr[row], indptr[row + 1]):
+            column, factor = indices[entry], weights[row] * data[entry]
+            for other in range(indptr[row], indptr[row + 1]):
+                if indices[other] >= column:
+                    band[column, indices[other] - column] += factor * data[other]

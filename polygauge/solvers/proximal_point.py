@@ -86,6 +86,7 @@ class ProximalPoint:
         if not space.dim:
             return force
         sizes = space.totals(self._squares[space.members])
+        sizes[sizes == 0] = 1 / self._unit
         for damping in 1e-15 * 100.0 ** np.arange(9):
             matrix = self._model.on_space(space)
             matrix.flat[:: space.dim + 1] += diagonal + damping * sizes
@@ -99,7 +100,7 @@ class ProximalPoint:
         pull = space.sums(self._prox.subgradient(x))
         for _ in range(3):
             force = space.sums(model.slope(x)) - pull
-            move = self._solve(space, 1e-14 * space.sizes / self._unit, force)
+            move = self._solve(space, np.zeros(space.dim), force)
             space.fill(x, space.heights(x) + move)
         # A step that moves x by about its own size leaves the duals accurate to rounding.
         slope = model.slope(x)

@@ -37,7 +37,7 @@ class Solution:
         "optimal" only when that is proved; otherwise "max_iter", "time_limit" or "stalled".
     certificate : Certificate
     iterations : int
-        Proximal gradient steps.
+        Gradient or Newton steps.
     solve_time : float
         Seconds, the certificate included.
     """

@@ -1,0 +1,58 @@
+"""Time a proved solve beside Clarabel and ECOS on a plain cvxpy model."""
+
+import warnings
+
+import cvxpy as cp
+
+from benchmarks.harness import (
+    CAP_SECONDS,
+    Table,
+    Timing,
+    capped,
+    milliseconds,
+    ratio,
+    require,
+    timed,
+)
+
+
+def conic_table(title):
+    columns = ["case", "dim", "pattern", "ours ms", "Clarabel ms", "ECOS ms", "ratio"]
+    return Table(title, columns, first_width=42)
+
+
+def _conic_value(model, solver):
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return model.solve(solver=solver)
+        except cp.SolverError:
+            return None
+
+
+def _warm_up():
+    x = cp.Variable(2)
+    for solver in "CLARABEL", "ECOS":
+        cp.Problem(cp.Minimize(cp.sum_squares(x - 1) + cp.norm1(x))).solve(solver=solver)
+
+
+def beside_conic_solvers(table, name, solve, model):
+    """Print one row, and return the ratio to the faster solver that finds the optimum.
+
+    ``model`` builds a fresh cvxpy problem, outside the timing. The second solver is stopped once it
+    has lost to the first.
+    """
+    solve()
+    ours, cap, runs = timed(solve), CAP_SECONDS, {}
+    require(ours.result.certificate.optimal, f"{name} is not proved optimal")
+    for solver in "ECOS", "CLARABEL":
+        run = capped(_conic_value, solver, prepare=model, warm_up=_warm_up, cap=cap)
+        is_right = run.result is not None and abs(run.result / ours.result.objective - 1) < 1e-4
+        runs[solver] = run if run.capped or is_right else None
+        cap = min(cap, 2 + 1.2 * run.seconds) if is_right else cap
+    finished = [run for run in runs.values() if run is not None]
+    require(finished, f"{name}: neither conic solver agrees with our optimum")
+    best: Timing = min(finished, key=lambda run: run.seconds)
+    cells = [milliseconds(runs[s]) if runs[s] else "failed" for s in ("CLARABEL", "ECOS")]
+    pattern, verdict = ours.result.pattern, ours.result.certificate.pattern_holds
+    table.row(name, pattern.dim, verdict, milliseconds(ours), *cells, ratio(best, ours))
+    return best.seconds / ours.seconds
