@@ -38,7 +38,15 @@ class Reduction:
         self._general = (~self._joined.is_plain).nonzero()[0]
         if len(self._general):
             reduced = self._rows.take(self._general) @ whole.rows(size)
-            kept = self._keep_independent(reduced, allowance)
+            try:
+                kept = self._keep_independent(reduced, allowance)
+            except Obstacle:
+                if not reduced.is_blurred:
+                    raise
+                # A row that cancels exactly must not be taken for an equation.
+                allowance.spend(20 * len(reduced.data))
+                reduced = reduced.sharpened()
+                kept = self._keep_independent(reduced, allowance)
             self._general, self.ties = self._general[kept], reduced.take(kept)
         if len(self._general) and len(self._general) == len(self._touched):
             # As many independent equations as unknowns: these groups are exactly 0.

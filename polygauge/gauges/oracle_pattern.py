@@ -34,8 +34,11 @@ class OraclePattern(Pattern):
         self._source, self._scale, self._prox = source, scale, prox
         self._floats, self._rows = None if x.dtype == object else x.copy(), rows
         self._point = x if x.dtype == object else rationals(x)
+        sizes = abs(self._point)
         if rows is not None:
-            self._point = rows.exact_times(self._point)
+            # The map may cancel down to rounding, and a push must reach past that.
+            self._point, sizes = rows.exact_times(self._point), rows.magnitudes.exact_times(sizes)
+        self._unit = max(sizes) or fmpq(1)
         self._vertices = source.exact_vertex(self._point)[None]
         # A face has no other directions once it is flat along all that are orthogonal to those.
         while True:
@@ -59,7 +62,7 @@ class OraclePattern(Pattern):
         first, point = self._vertices[0], self._point
         if not direction.any():
             return first
-        push = direction * (max(abs(point)) or fmpq(1)) / max(abs(direction)) / 2**20
+        push = direction * self._unit / max(abs(direction)) / 2**20
         for attempt in range(200 if self._source.is_exact else 5):
             vertex = self._source.exact_vertex(point + push)
             if self._is_active(vertex - first):

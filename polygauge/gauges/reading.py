@@ -15,8 +15,18 @@ from polygauge.linalg.rows import Rows
 
 
 def read_values(rows: Rows, x: Floats) -> tuple[Floats, Floats]:
-    """Return ``A @ x`` with exact zeros where rows count as 0, and each row's tolerance."""
-    return _read(rows.data, rows.error, rows.indices, rows.indptr, x)
+    """Return ``A @ x`` with exact zeros where rows count as 0, and how far each may be off."""
+    values, tolerances = _read(rows.data, rows.error, rows.indices, rows.indptr, x)
+    if rows.is_exact:
+        return values, tolerances
+    # In a product of maps, cancellation can leave errors that outweigh the tolerance.
+    spread, sizes = (rows.like(abs(part)).times(abs(x)) for part in (rows.error, rows.data))
+    is_blurred = spread > 2.01 * UNIT_ROUNDOFF * sizes
+    doubtful = (is_blurred & (abs(values) <= tolerances + 2 * spread)).nonzero()[0]
+    if len(doubtful):
+        sharp = rows.take(doubtful).sharpened()
+        values[doubtful] = _read(sharp.data, sharp.error, sharp.indices, sharp.indptr, x)[0]
+    return values, tolerances + spread
 
 
 def read_ranks(rows: Rows, x: Floats, by_magnitude: bool) -> Ints:

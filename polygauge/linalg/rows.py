@@ -64,8 +64,7 @@ class Rows:
             return cls(data, indices, indptr, matrix.shape[1])
         rows, columns = (matrix != 0).nonzero()
         exact, indptr = matrix[rows, columns], rows.searchsorted(np.arange(len(matrix) + 1))
-        data = rounded(exact)
-        error = (rationals(data) != exact) * (2 * _UNIT * abs(data) + 2.0**-1000)
+        data, error = _round(exact)
         return cls(data, columns, indptr, matrix.shape[1], error, partial(_dense_row, matrix))
 
     @classmethod
@@ -166,6 +165,18 @@ class Rows:
             exact[span] = [entries.get(column, ZERO) for column in self.indices[span].tolist()]
         return exact
 
+    @property
+    def is_blurred(self) -> bool:
+        """Whether cancellation has left an entry with few correct digits, or none."""
+        return not self.is_exact and bool((self.error > 2.0**-40 * abs(self.data)).any())
+
+    def sharpened(self) -> "Rows":
+        """Return the same matrix, with each entry rounded once and no exact zero stored."""
+        kept = (self.exact_data != 0).nonzero()[0]
+        data, error = _round(self.exact_data[kept])
+        indptr = kept.searchsorted(self.indptr)
+        return Rows(data, self.indices[kept], indptr, self.width, error, self.exact_row)
+
     def exact_times(self, x: Numbers) -> Numbers:
         """Return ``A @ x`` exactly."""
         out = zeros(len(self))
@@ -187,6 +198,11 @@ class Rows:
 
     def __getstate__(self) -> dict[str, Any]:
         return {k: v for k, v in self.__dict__.items() if k not in ("magnitudes", "exact_data")}
+
+
+def _round(exact: Numbers) -> tuple[Floats, Floats]:
+    data = rounded(exact)
+    return data, (rationals(data) != exact) * (2 * _UNIT * abs(data) + 2.0**-1000)
 
 
 def _dense_row(matrix: Numbers, row: int) -> dict[int, fmpq]:
