@@ -70,10 +70,8 @@ def _composite_stages(
     problem: Problem, witness: Witness, answer: Floats | None, allowance: float
 ) -> Iterator[Evidence]:
     """Yield what a proof with few exact steps shows, and then, if asked, a wholly exact one."""
-    sizes = [term.base.size for term in problem.penalty._terms]
+    _require_duals(problem, witness)
     prove = by_duals if problem.penalty._is_finite else by_vertices
-    if len(witness.duals) != len(sizes) or not all(np.isfinite(s).all() for s in witness.duals):
-        raise ValueError(f"the witness must have {len(sizes)} finite duals, one for each term")
     evidence = prove(problem, witness, answer, allowance, wholly_exact=False)
     if evidence.minimiser is None and problem.penalty._is_finite:
         yield evidence
@@ -88,6 +86,21 @@ def _composite_stages(
         second = prove(problem, witness, answer, share * allowance, wholly_exact=True)
         if second.minimiser is not None or evidence.minimiser is None:
             yield second
+
+
+def _require_duals(problem: Problem, witness: Witness) -> None:
+    """Refuse shapes that NumPy would broadcast, or that a kernel would read past."""
+    shapes = []
+    for k, (base, _) in enumerate(problem.penalty._terms):
+        queries = witness.queries.get(k, ())
+        if base._is_oracle and {np.shape(query) for query in queries} != {(base.size,)}:
+            raise ValueError(f"the witness must have queries of {base.size} numbers for term {k}")
+        shapes.append((len(queries) + 1 if base._is_oracle else base.size,))
+    duals = witness.duals
+    if [np.shape(s) for s in duals] != shapes or not all(np.isfinite(s).all() for s in duals):
+        raise ValueError(
+            f"the witness must have finite duals of shapes {shapes}, one for each term"
+        )
 
 
 def _as_point(problem: Problem, point: Floats, name: str) -> Floats:

@@ -102,7 +102,10 @@ class Attempt:
         # Holding some walls moves the point, so the net for walls in doubt is cast wide.
         wide = 64 * self._radius + 1e-10 * abs(point[:-1]).max() * (point != 0)
         if self._slope_radius is None:
-            wide = abs(space.fill(wide, np.full(space.dim, 1e-7 * abs(point[:-1]).max())))
+            # The rounding of an intercept reaches the coefficients too, however small they are.
+            norms = self.expansion.norms
+            blur = 1e-12 * abs(point[-1]) * norms[-1] / norms[:-1].max()
+            wide = abs(space.fill(wide, np.full(space.dim, 1e-7 * abs(point[:-1]).max() + blur)))
         walls = self._walls(point, wide)
         tops, wall_rows = walls.height_rows(space.rows(self._loss.size)), walls.wall_rows()
         self._allowance.spend(2 * len(tops.data))
