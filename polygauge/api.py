@@ -7,6 +7,8 @@ import cvxpy as cp
 from polygauge import solvers
 from polygauge.atoms import read_problem
 from polygauge.certify import Certificate
+from polygauge.gauges.lagrangian import UnboundedError
+from polygauge.inputs import as_vector
 from polygauge.problem import Problem
 from polygauge.solvers import Solution
 
@@ -29,6 +31,7 @@ def solve(
     ----------
     problem : pg.Problem or cvxpy.Problem
         A cvxpy problem also gets its values, as from ``problem.solve(method="polygauge")``.
+        If it is unbounded it gets that status, and a ``ValueError`` is raised.
     tol : float
         The relative gap within which the answer counts as optimal.
     start : array_like or Solution, optional
@@ -60,7 +63,10 @@ def solve(
     if start is not None:
         raise TypeError("start does not apply to a cvxpy problem; set its variable's value")
     problem.solve(method="polygauge", **options)
-    return problem.solver_stats.extra_stats
+    outcome = problem.solver_stats.extra_stats
+    if isinstance(outcome, UnboundedError):
+        raise outcome
+    return outcome
 
 
 def verify(
@@ -81,7 +87,8 @@ def verify(
     tol : float
         x is optimal if ``F(x) - F* <= tol * (loss + penalty at x)``.
     intercept : float, optional
-        By default the best one for x, or the value of a cvxpy problem's intercept variable.
+        By default the best one for x. For a cvxpy problem it is a value of the intercept
+        variable, whatever its sign in the model; without x, by default the variable's own.
 
     Examples
     --------
@@ -95,9 +102,12 @@ def verify(
     if not isinstance(problem, Problem):
         reading = read_problem(problem)
         problem = reading.problem
+        if intercept is not None and reading.intercept_sign < 0:
+            intercept = 0.0 - float(as_vector(intercept, "intercept", 1, "model")[0])
         if x is None:
             x, stored = reading.values()
             intercept = stored if intercept is None else intercept
+        x = reading.flattened(x)
     elif x is None:
         raise TypeError("x is missing; pass the coefficients to verify, or call pg.solve")
     return solvers.verify(problem, x, tol=tol, intercept=intercept)

@@ -9,9 +9,10 @@ from polygauge.atoms.constants import (
     MINUS,
     Product,
     peel,
+    peel_all,
     read_constant,
     reciprocal,
-    require_vector,
+    require_aligned,
 )
 from polygauge.atoms.internals import index_key, operation
 from polygauge.atoms.refusal import refusal
@@ -44,20 +45,18 @@ class Affine(NamedTuple):
 
 
 def read_affine(expr: cp.Expression) -> Affine:
-    """Return a vector expression as a sum of terms, with the factors around that sum kept apart."""
-    require_vector(expr)
-    outer, inner = Product(), expr
-    while (peeled := peel(inner)) is not None:
-        outer, inner = outer.times(peeled[0]), peeled[1]
+    """Return an expression, in column-major order, as a sum of terms and the factors around it."""
+    outer, inner = peel_all(expr)
     return Affine(outer, _terms(inner), expr.size, expr)
 
 
 def _terms(expr: cp.Expression) -> list[Term]:
-    require_vector(expr)
     kind = operation(expr)
     if kind == "variable":
         return [Term(Product(), expr)]
     if kind == "add":
+        for arg in expr.args:
+            require_aligned(arg, expr)
         return [term for arg in expr.args for term in _terms(arg)]
     if (peeled := peel(expr)) is not None:
         return [term.times(peeled[0]) for term in _terms(peeled[1])]
@@ -65,10 +64,11 @@ def _terms(expr: cp.Expression) -> list[Term]:
         return [Term(read_constant(expr))]
     if kind == "matmul":
         return _matrix_product(expr)
+    if kind == "broadcast":
+        require_aligned(expr.args[0], expr)
     raise refusal(
         expr,
-        "only whole variables, constants, their multiples and X @ b may stand inside a square or "
-        "a penalty",
+        "only whole variables, constants, their multiples and X @ b may stand inside a square",
         "give the coefficients and the intercept a Variable each",
     )
 
@@ -76,6 +76,12 @@ def _terms(expr: cp.Expression) -> list[Term]:
 def _matrix_product(expr: cp.Expression) -> list[Term]:
     on_left = expr.args[0].is_constant()
     constant, operand = expr.args if on_left else expr.args[::-1]
+    if any(part.size != max(part.shape, default=1) for part in (expr, operand)):
+        raise refusal(
+            expr,
+            "inside a square, a matrix may multiply only a vector",
+            'write X @ cp.vec(B, order="F") with a Kronecker product X',
+        )
     terms = _terms(operand)
     if operand.size == 1 or constant.size == 1:
         factor = read_constant(constant)
@@ -85,7 +91,7 @@ def _matrix_product(expr: cp.Expression) -> list[Term]:
     (scale, factors), variable, inner = terms[0]
     if len(terms) > 1 or factors or inner is not None or getattr(variable, "size", 1) == 1:
         raise refusal(expr, "the matrix multiplies more than a bare variable", _PRECOMPUTE)
-    factor, matrix = _read_matrix(constant)
+    factor, matrix = read_matrix(constant)
     if matrix.ndim == 1:
         matrix = matrix.reshape(1, -1)
     elif not on_left:
@@ -93,25 +99,25 @@ def _matrix_product(expr: cp.Expression) -> list[Term]:
     return [Term(factor.times(Product(scale)), variable, matrix)]
 
 
-def _read_matrix(expr: cp.Expression) -> tuple[Product, Any]:
+def read_matrix(expr: cp.Expression) -> tuple[Product, Any]:
     """Return a scalar and an array, dense or sparse, that make up a constant matrix."""
     kind = operation(expr)
     if kind == "data":
         return Product(), expr.value
     # cvxpy's own evaluation of the next two would densify a sparse matrix.
     if kind == "transpose" and expr.get_data() == [None]:
-        factor, matrix = _read_matrix(expr.args[0])
+        factor, matrix = read_matrix(expr.args[0])
         return factor, matrix.T
     if kind == "index":
-        factor, matrix = _read_matrix(expr.args[0])
+        factor, matrix = read_matrix(expr.args[0])
         return factor, (sp.csc_array(matrix) if sp.issparse(matrix) else matrix)[index_key(expr)]
     if kind == "negate":
-        factor, matrix = _read_matrix(expr.args[0])
+        factor, matrix = read_matrix(expr.args[0])
         return factor.times(MINUS), matrix
     if kind in ("multiply", "divide"):
         rest, scalar = sorted(expr.args, key=_is_scalar) if kind == "multiply" else expr.args
         if _is_scalar(scalar) and rest.shape == expr.shape:
-            factor, matrix = _read_matrix(rest)
+            factor, matrix = read_matrix(rest)
             number = read_constant(scalar) if kind == "multiply" else reciprocal(scalar, expr)
             return factor.times(number), matrix
     raise refusal(expr, "evaluating this matrix could round it", _PRECOMPUTE)

@@ -13,13 +13,14 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from polygauge.atoms.internals import index_key, operation
+from polygauge.atoms.internals import operation
+from polygauge.atoms.layout import SELECTIONS, selected
 from polygauge.atoms.refusal import UnsupportedModelError, refusal
-from polygauge.inputs import Floats, as_floats, require_finite
+from polygauge.inputs import Floats, Ints, as_floats, require_finite
 
 ONE = Fraction(1)
 # These move, pick or drop the sign of entries, so floating point gets them right.
-_UNROUNDED = {"broadcast", "reshape", "transpose", "index", "stack", "abs", "max", "min"}
+_UNROUNDED = SELECTIONS | {"abs", "max", "min"}
 _PRECOMPUTE = "compute it with NumPy and pass the result as an array or a Parameter"
 
 
@@ -45,6 +46,16 @@ class Product(NamedTuple):
             else:
                 factors.append(factor)
         return Product(scale, tuple(factors))
+
+    def take(self, entries: Ints) -> "Product":
+        """Return some of the entries."""
+        return Product(self.scale, tuple(factor[entries] for factor in self.factors))
+
+    def spread(self, groups: Ints) -> "Product":
+        """Return the product that has entry k at each position in column k of ``groups``."""
+        owners = np.empty(groups.size, np.int64)
+        owners[groups] = np.arange(groups.shape[1])
+        return self.take(owners)
 
     def entries(self, size: int) -> Iterator[Fraction]:
         """Yield the entries as rationals."""
@@ -97,7 +108,11 @@ def read_constant(expr: cp.Expression) -> Product:
     """Return the value of an expression without variables, in column-major order."""
     kind, args = operation(expr), expr.args
     if expr.size == 0:
-        raise refusal(expr, "it has no entries", "drop it")
+        raise refusal(
+            expr,
+            "it has no entries, as when cp.tv takes a single row or column for an image",
+            "give cp.tv a 1-D expression, drop other empty parts",
+        )
     if kind == "data":
         return _from_array(expr.value, "a constant" if isinstance(expr, cp.Constant) else str(expr))
     if (peeled := peel(expr)) is not None:
@@ -151,14 +166,24 @@ def _read_operand(arg: cp.Expression, parent: cp.Expression) -> Product:
 def require_aligned(arg: cp.Expression, parent: cp.Expression) -> None:
     """Refuse an operand that is neither a scalar nor matched entry for entry with the result."""
     if arg.size not in (1, parent.size):
-        raise refusal(parent, f"it broadcasts shape {arg.shape} to {parent.shape}")
+        raise refusal(
+            parent,
+            f"it broadcasts shape {arg.shape} to shape {parent.shape}",
+            "check that no shape (n,) meets (n, 1)",
+        )
+
+
+def read_divisor(divisor: cp.Expression) -> Product:
+    """Return the value of a constant that must have no zero entry."""
+    value = read_constant(divisor).simplified()
+    if not value.scale or not all(factor.all() for factor in value.factors):
+        raise ZeroDivisionError(f"the model divides by {divisor}, which is 0 or has a zero entry")
+    return value
 
 
 def reciprocal(divisor: cp.Expression, quotient: cp.Expression) -> Product:
     """Return the reciprocal of a constant that divides in ``quotient``."""
-    scale, factors = read_constant(divisor).simplified()
-    if not scale or not all(factor.all() for factor in factors):
-        raise ZeroDivisionError(f"the model divides by {divisor}, which is 0 or has a zero entry")
+    scale, factors = read_divisor(divisor)
     inverses = [_as_floats((1 / Fraction(v) for v in factor), len(factor)) for factor in factors]
     if any(inverse is None for inverse in inverses):
         raise refusal(
@@ -193,26 +218,26 @@ def peel(expr: cp.Expression) -> tuple[Product, cp.Expression] | None:
     return None
 
 
+def peel_all(expr: cp.Expression) -> tuple[Product, cp.Expression]:
+    """Split off nodes for as long as ``peel`` can."""
+    factor = Product()
+    while (peeled := peel(expr)) is not None:
+        factor, expr = factor.times(peeled[0]), peeled[1]
+    return factor, expr
+
+
 def _keeps_entries(expr: cp.Expression) -> bool:
-    arg = expr.args[0]
-    if arg.size != expr.size or not is_vector(arg) or not is_vector(expr):
+    if expr.args[0].size != expr.size:
         return False
-    if operation(expr) != "index":
-        return True
-    positions = np.arange(arg.size)
-    return np.array_equal(positions.reshape(arg.shape)[index_key(expr)].ravel(), positions)
+    return operation(expr) not in SELECTIONS or np.array_equal(selected(expr), np.arange(expr.size))
 
 
-def is_vector(expr: cp.Expression) -> bool:
-    """Whether at most one axis is longer than 1, so that the entries have only one order."""
-    return bool(expr.size == max(expr.shape, default=1) > 0)
-
-
-def require_vector(expr: cp.Expression) -> None:
-    """Refuse a matrix-shaped part of a model."""
-    if not is_vector(expr):
-        raise refusal(
-            expr,
-            f"it has shape {expr.shape}, and only vectors are supported",
-            "check that no shape (n,) is broadcast against (n, 1)",
-        )
+def magnitudes(weights: Product, part: cp.Expression) -> Product:
+    """Return weights as a product without negative factors, or refuse them if any is negative."""
+    signs = np.array((weights.scale > 0) - (weights.scale < 0))
+    for factor in weights.factors:
+        signs = signs * np.sign(factor)
+    # cvxpy lets a non-negative Parameter fall below 0 by a tolerance.
+    if np.any(signs < 0):
+        raise refusal(part, "it has a negative weight", "make each weight 0 or more")
+    return Product(abs(weights.scale), tuple(abs(factor) for factor in weights.factors))

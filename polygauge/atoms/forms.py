@@ -1,10 +1,10 @@
 """Linear forms: each gauge as a small linear programme, for all columns of a matrix at once.
 
-New variables have a column for each column of x, and their first rows bound ``abs(x)``. Weights
-multiply them alone, so Parameters in the weights and in x together stay DPP.
+New variables have a column for each column of x, and their first rows bound ``abs(x)`` or
+equal x. Weights multiply them alone, so Parameters in the weights and in x together stay DPP.
 """
 
-from functools import partial, singledispatch
+from functools import partial
 from typing import Any
 
 import cvxpy as cp
@@ -13,7 +13,10 @@ import scipy.sparse as sp
 
 from polygauge.atoms.internals import Epigraph
 from polygauge.atoms.network import count_comparators, sorting_network
-from polygauge.gauges import L1, Gauge, SortedL1
+from polygauge.atoms.refusal import UnsupportedModelError
+from polygauge.gauges import Gauge, SortedL1
+from polygauge.gauges.ordered_sum import OrderedSum
+from polygauge.gauges.weighted import WeightedGauge
 from polygauge.inputs import Floats, Ints
 
 # How many rows of the assignment form cost a solver as much as one comparator, as measured on
@@ -21,59 +24,75 @@ from polygauge.inputs import Floats, Ints
 # many more variables to pivot on; they get one only to save memory, from a million rows.
 _ROWS_PER_COMPARATOR = {"SCS": 7, "OSQP": 7, "ECOS": 42, "HIGHS": 42}
 _USUAL_ROWS_PER_COMPARATOR = 11
+# The atoms whose weights may be an expression.
+FAMILIES: dict[str, type[SortedL1 | OrderedSum]] = {"sorted_l1": SortedL1, "owa": OrderedSum}
 
 
-@singledispatch
 def linear_form(gauge: Gauge, x: cp.Expression, solver: str | None) -> Epigraph:
     """Return the gauge of each column of the affine matrix x."""
-    raise NotImplementedError(f"{type(gauge).__name__} has no linear form for cvxpy's solvers")
+    if not gauge._is_finite:
+        raise UnsupportedModelError(
+            f"{gauge!r} is known only through an oracle, and cvxpy's solvers need all its "
+            'inequalities; use prob.solve(method="polygauge"), or list its vertices in pg.MaxLinear'
+        )
+    if not gauge._terms:
+        return _weighted_sum(x, np.zeros(gauge.size))
+    values, constraints = [], []
+    for base, rows in gauge._terms:
+        value, more = _base_form(base, x if rows is None else rows.sparse().tocsc() @ x, solver)
+        values.append(value)
+        constraints += more
+    return sum(values[1:], values[0]), constraints
 
 
-@linear_form.register
-def _l1_form(gauge: L1, x: cp.Expression, solver: str | None) -> Epigraph:
-    return _weighted_sum(x, float(gauge.scale) * gauge.weights)
-
-
-@linear_form.register
-def _sorted_l1_form(gauge: SortedL1, x: cp.Expression, solver: str | None) -> Epigraph:
-    weights, scale = gauge.weights, float(gauge.scale)
-    if weights[0] == weights[-1]:
+def _base_form(base: WeightedGauge, x: cp.Expression, solver: str | None) -> Epigraph:
+    weights, scale, absolute = base.weights, float(base.scale), base._is_absolute
+    if isinstance(base, OrderedSum):
+        weights = weights - float(base._offset)
+    if base._is_maximum:
+        return _maximum(x, scale * weights[0])
+    if absolute and (not base._ordered or weights[0] == weights[-1]):
         return _weighted_sum(x, scale * weights)
-    levels, counts = np.unique(weights[weights > 0], return_counts=True)
-    if prefers_network(gauge.size, len(levels), solver):
-        return _network(x, scale * weights)
-    return _assignment(x, levels, counts, scale)
+    levels, counts = np.unique(weights[weights != 0], return_counts=True)
+    if weights[0] == weights[-1]:
+        z = cp.Variable(x.shape)
+        return (scale * weights) @ z, [z == x]
+    if prefers_network(base.size, len(levels), solver):
+        return _network(x, scale * weights, absolute)
+    return _assignment(x, levels, counts, scale, absolute)
 
 
-def parametric_form(weights: cp.Expression, x: cp.Expression, solver: str | None) -> Epigraph:
-    """Return the sorted-L1 norm of each column of x, for weights that may change between solves.
+def parametric_form(
+    family: str, weights: cp.Expression, x: cp.Expression, solver: str | None
+) -> Epigraph:
+    """Return the sorted sum of each column of x, for weights that may change between solves.
 
     The form ignores ties even where cvxpy has put values in place of the Parameters: it reuses a
     solver's workspace from one solve to the next, so the structure must stay the same.
     """
-    size = x.shape[0]
+    size, absolute = x.shape[0], FAMILIES[family]._is_absolute
     vector = cp.vec(weights, order="F")
     if prefers_network(size, size, solver):
-        value, constraints = _network(x, vector)
+        value, constraints = _network(x, vector, absolute)
     else:
         # A constant zero would drop out of the matrix, and OSQP would then keep its old one.
         if not weights.parameters():
-            vector = cp.Parameter(size, value=current_gauge(weights.value).weights)
-        value, constraints = _assignment(x, vector, np.ones(size), 1.0)
+            vector = cp.Parameter(size, value=current_gauge(family, weights.value).weights)
+        value, constraints = _assignment(x, vector, np.ones(size), 1.0, absolute)
     if weights.parameters():
         # cvxpy compiles once, but asks this zero for its value at every solve.
-        value = value + cp.CallbackParam(partial(_zero_if_valid, weights))
+        value = value + cp.CallbackParam(partial(_zero_if_valid, family, weights))
     return value, constraints
 
 
-def _zero_if_valid(weights: cp.Expression) -> float:
-    current_gauge(weights.value)
+def _zero_if_valid(family: str, weights: cp.Expression) -> float:
+    current_gauge(family, weights.value)
     return 0.0
 
 
-def current_gauge(weights: Any) -> SortedL1:
-    """Return the sorted-L1 norm for the value of a weight expression, or say what is wrong."""
-    return SortedL1(weights.toarray() if sp.issparse(weights) else weights)
+def current_gauge(family: str, weights: Any) -> WeightedGauge:
+    """Return the sorted sum for the value of a weight expression, or say what is wrong."""
+    return FAMILIES[family](weights.toarray() if sp.issparse(weights) else weights)
 
 
 def prefers_network(size: int, levels: int, solver: str | None) -> bool:
@@ -88,7 +107,19 @@ def _weighted_sum(x: cp.Expression, weights: Floats) -> Epigraph:
     return weights @ z, [z >= x, z >= -x]
 
 
-def _assignment(x: cp.Expression, levels: Any, counts: Any, scale: float) -> Epigraph:
+def _maximum(x: cp.Expression, weight: float) -> Epigraph:
+    top = cp.Variable((1, x.shape[1]))
+    return weight * top[0], [np.ones((x.shape[0], 1)) @ top >= x]
+
+
+def _inputs(u: cp.Expression, x: cp.Expression, absolute: bool) -> list[cp.Constraint]:
+    """Tie the entries that get sorted to x."""
+    return [u >= x, u >= -x] if absolute else [u == x]
+
+
+def _assignment(
+    x: cp.Expression, levels: Any, counts: Any, scale: float, absolute: bool
+) -> Epigraph:
     """The dual of assigning coordinates to weights, with a row for each coordinate and level.
 
     It is ``min sum(t) + counts @ q`` where ``t[i] + q[k] >= levels[k] * u[i]`` and ``t >= 0``.
@@ -106,11 +137,10 @@ def _assignment(x: cp.Expression, levels: Any, counts: Any, scale: float) -> Epi
     else:
         covered = _rows(width, (-levels[level], u), (1, t), (1, q)) @ z >= 0
     cost = scale * np.concatenate([np.zeros(size), np.ones(size), counts])
-    magnitudes = z[:size]
-    return cost @ z, [magnitudes >= x, magnitudes >= -x, covered, z[size : 2 * size] >= 0]
+    return cost @ z, [*_inputs(z[:size], x, absolute), covered, z[size : 2 * size] >= 0]
 
 
-def _network(x: cp.Expression, weights: Any) -> Epigraph:
+def _network(x: cp.Expression, weights: Any, absolute: bool) -> Epigraph:
     """A sorting network whose comparators keep the sum, and may overshoot the larger input.
 
     Overshooting moves mass towards larger weights, so the least cost is that of sorting. This is
@@ -127,8 +157,7 @@ def _network(x: cp.Expression, weights: Any) -> Epigraph:
     larger, smaller = row_of[size::2], row_of[size + 1 :: 2]
     dominates = _rows(width, (1, np.tile(larger, 2)), (-1, np.concatenate([first, second])))
     keeps_sum = _rows(width, (1, larger), (1, smaller), (-1, first), (-1, second))
-    magnitudes = inner[:size]
-    constraints = [magnitudes >= x, magnitudes >= -x, dominates @ z >= 0, keeps_sum @ z == 0]
+    constraints = [*_inputs(inner[:size], x, absolute), dominates @ z >= 0, keeps_sum @ z == 0]
     return weights @ ranked, constraints
 
 

@@ -1,6 +1,7 @@
 """Gauges as cvxpy atoms."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import cvxpy as cp
@@ -8,25 +9,34 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from polygauge.atoms.forms import current_gauge, linear_form, parametric_form
+from polygauge.atoms.forms import FAMILIES, current_gauge, linear_form, parametric_form
 from polygauge.atoms.internals import Epigraph, PolyhedralAtom, register_atom
-from polygauge.gauges import L1, Gauge, SortedL1
+from polygauge.atoms.layout import slices
+from polygauge.atoms.signs import Traits, gauge_traits, weight_traits
+from polygauge.gauges import Gauge
 from polygauge.gauges.gauge import require_gauge
+from polygauge.gauges.maps import as_map
+from polygauge.gauges.max_linear import maximum_term
+from polygauge.gauges.ordered_sum import OrderedSum
+from polygauge.gauges.term import Term
+from polygauge.gauges.weighted import AbsoluteGauge
 from polygauge.inputs import Floats, Ints, as_floats
 
 Axis = int | tuple[int, ...] | None
+# The test of a hull works on a dense copy, which may exceed ten times the stored entries by this.
+_MOST_FILL = 1_000_000
 
 
 class GaugeAtom(PolyhedralAtom):
-    """A gauge of the slices of an expression. Build it with ``atom`` or ``sorted_l1``.
+    """A gauge of the slices of an expression. Build it with the functions below.
 
     cvxpy copies an atom by passing it its arguments and then its data, so it takes
-    ``(x, gauge, axes, keepdims)``, or ``(x, weights, None, axes, keepdims)`` for the sorted-L1 norm
-    whose weights are an expression.
+    ``(x, gauge, axes, keepdims)``, or ``(x, weights, family, axes, keepdims)`` for a sorted sum
+    whose weights are an expression; the family is "sorted_l1" or "owa".
     """
 
     def __init__(self, *parts: Any) -> None:
-        self.gauge: Gauge | None
+        self.gauge: Gauge | str
         self.axes: tuple[int, ...]
         self.keepdims: bool
         *args, self.gauge, self.axes, self.keepdims = parts
@@ -39,24 +49,28 @@ class GaugeAtom(PolyhedralAtom):
         words = [arg.name() for arg in self.args]
         if len(self.axes) < self.args[0].ndim:
             words.append(f"axis={self.axes[0] if len(self.axes) == 1 else self.axes}")
-        if self.gauge is None:
-            return f"sorted_l1({', '.join(words)})"
+        if isinstance(self.gauge, str):
+            return f"{self.gauge}({', '.join(words)})"
         return f"atom({self.gauge!r}, {', '.join(words)})"
 
     def validate_arguments(self) -> None:
         x = self.args[0]
         if x.is_complex():
             raise ValueError("x is complex; pass cp.abs(x) to penalise its moduli")
-        if self.gauge is None:
-            _require_weights(self.args[1])
-        size = self.args[1].size if self.gauge is None else self.gauge.size
+        if isinstance(self.gauge, str):
+            _require_weights(self.gauge, self.args[1])
+        size = self.args[1].size if isinstance(self.gauge, str) else self.gauge.size
         length = math.prod(x.shape[axis] for axis in self.axes)
         if length != size:
             along = f" along axis {self.axes}" if len(self.axes) < x.ndim else ""
             hint = ", or choose an axis" if x.ndim > 1 else ""
+            is_mapped = isinstance(self.gauge, Gauge) and self.gauge._all_terms[0].map is not None
+            count, unit = f"there are {size} weights", "weight"
+            if is_mapped:
+                count, unit = f"the gauge takes {size} coordinates", "coordinate"
             raise ValueError(
-                f"there are {size} weights, but x of shape {x.shape} has {length} entries{along}; "
-                f"pass one weight for each entry{hint}"
+                f"{count}, but x of shape {x.shape} has {length} entries{along}; "
+                f"pass one {unit} for each entry{hint}"
             )
         if x.size == 0:
             raise ValueError(f"x has shape {x.shape}; pass at least one entry")
@@ -69,19 +83,18 @@ class GaugeAtom(PolyhedralAtom):
         )
 
     def sign_from_args(self) -> tuple[bool, bool]:
-        return True, False
+        return self._traits.nonneg, self._traits.nonpos
 
     def is_incr(self, idx: int) -> bool:
-        return idx == 0 and self._grows_with_magnitudes() and self.args[0].is_nonneg()
+        return idx == 0 and self._traits.increasing
 
     def is_decr(self, idx: int) -> bool:
-        return idx == 0 and self._grows_with_magnitudes() and self.args[0].is_nonpos()
+        return idx == 0 and self._traits.decreasing
 
     def numeric(self, values: list[Any]) -> Any:
         gauge = self._gauge_at(values)
-        # Like the built-in norms, pass NaN and infinity on.
         results = [
-            gauge(column) if np.isfinite(column).all() else abs(column).max()
+            gauge(column) if np.isfinite(column).all() else _beyond_range(gauge, column)
             for column in self._columns(values[0]).T
         ]
         return np.reshape(results, self.shape, order="F")[()]
@@ -99,23 +112,24 @@ class GaugeAtom(PolyhedralAtom):
             x = cp.reshape(args[0], (args[0].size, 1), order="F")
         else:
             x = cp.vec(args[0], order="F")[self._positions()]
-        if self.gauge is None:
-            value, constraints = parametric_form(args[1], x, solver)
+        if isinstance(self.gauge, str):
+            value, constraints = parametric_form(self.gauge, args[1], x, solver)
         else:
             value, constraints = linear_form(self.gauge, x, solver)
         return cp.reshape(value, self.shape, order="F"), constraints
 
-    def _grows_with_magnitudes(self) -> bool:
-        return self.gauge is None or isinstance(self.gauge, SortedL1 | L1)
+    @cached_property
+    def _traits(self) -> Traits:
+        if isinstance(self.gauge, Gauge):
+            return gauge_traits(self.gauge, self.args[0])
+        x, weights = self.args
+        return weight_traits(weights, x, absolute=FAMILIES[self.gauge]._is_absolute)
 
     def _gauge_at(self, values: list[Any]) -> Gauge:
-        return current_gauge(values[1]) if self.gauge is None else self.gauge
+        return current_gauge(self.gauge, values[1]) if isinstance(self.gauge, str) else self.gauge
 
     def _positions(self) -> Ints:
-        """Return column-major positions in x, with a column for each entry of the atom."""
-        x = self.args[0]
-        grid = np.arange(x.size).reshape(x.shape, order="F")
-        return np.moveaxis(grid, self.axes, range(len(self.axes))).reshape(-1, self.size, order="F")
+        return slices(self.args[0].shape, self.axes)
 
     def _columns(self, x: Any) -> Floats:
         dense = x.toarray() if sp.issparse(x) else np.asarray(x)
@@ -125,7 +139,12 @@ class GaugeAtom(PolyhedralAtom):
 register_atom(GaugeAtom)
 
 
-def _require_weights(weights: cp.Expression) -> None:
+def _beyond_range(gauge: Gauge, x: Floats) -> float:
+    """Pass NaN and infinity on, like the built-in norms; elsewhere infinities could cancel."""
+    return float(abs(x).max()) if isinstance(gauge, AbsoluteGauge) else math.nan
+
+
+def _require_weights(family: str, weights: cp.Expression) -> None:
     if weights.variables():
         raise ValueError("w depends on a Variable; weights must be numbers or Parameters")
     if weights.is_complex():
@@ -133,7 +152,7 @@ def _require_weights(weights: cp.Expression) -> None:
     if weights.ndim > 2 or weights.size != max(weights.shape, default=1):
         raise ValueError(f"w has shape {weights.shape}; pass a vector")
     if not weights.parameters():
-        current_gauge(weights.value)
+        current_gauge(family, weights.value)
 
 
 def _build(x: Any, penalty: tuple[Any, ...], axis: Axis, keepdims: bool) -> GaugeAtom:
@@ -150,12 +169,23 @@ def _build(x: Any, penalty: tuple[Any, ...], axis: Axis, keepdims: bool) -> Gaug
     return GaugeAtom(x, *penalty, tuple(sorted(axes)), bool(keepdims))
 
 
+def _sorted_sum(family: str, x: Any, w: Any, axis: Axis, keepdims: bool) -> GaugeAtom:
+    if isinstance(w, Gauge):
+        raise TypeError("w is a gauge; pass its weights, or call pg.atom(g, x)")
+    if isinstance(w, cp.Constant):
+        return _build(x, (current_gauge(family, w.value),), axis, keepdims)
+    if isinstance(w, cp.Expression):
+        return _build(x, (w, family), axis, keepdims)
+    return _build(x, (FAMILIES[family](w),), axis, keepdims)
+
+
 def atom(g: Gauge, x: Any, *, axis: Axis = None, keepdims: bool = False) -> cp.Expression:
     """Return ``g(x)`` as a convex, non-negative cvxpy expression.
 
     Parameters
     ----------
     g : Gauge
+        One from ``pg.from_oracle`` can be solved only with ``method="polygauge"``.
     x : cvxpy expression or array_like
         Real. Several axes are read in column-major order, as by ``cp.vec(x, order="F")``.
     axis : int or tuple of int, optional
@@ -196,13 +226,64 @@ def sorted_l1(x: Any, w: Any, *, axis: Axis = None, keepdims: bool = False) -> c
     >>> sorted_l1([[1, -3], [2, 2]], [2, 1], axis=-1).value
     array([7., 6.])
     """
-    if isinstance(w, cp.Constant):
-        return _build(x, (current_gauge(w.value),), axis, keepdims)
-    if isinstance(w, cp.Expression):
-        return _build(x, (w, None), axis, keepdims)
-    if isinstance(w, Gauge):
-        raise TypeError("w is a gauge; pass its weights, or call pg.atom(g, x)")
-    return _build(x, (SortedL1(w),), axis, keepdims)
+    return _sorted_sum("sorted_l1", x, w, axis, keepdims)
 
 
 owl = sorted_l1
+
+
+def owa(x: Any, w: Any, *, axis: Axis = None, keepdims: bool = False) -> cp.Expression:
+    """Return the ordered weighted sum ``sum(w[i] * x_(i))``, with ``x_(0)`` the largest entry.
+
+    It is convex; increasing if no weight is negative, and non-negative if the weights sum to 0.
+
+    Parameters
+    ----------
+    x : cvxpy expression or array_like
+    w : array_like, or a cvxpy expression without variables
+        Non-increasing, of any signs. Weights that sum to 0 up to rounding stand for
+        ``w - mean(w)``. An array is copied; Parameters are checked at each solve.
+    axis : int or tuple of int, optional
+        Apply the function to each slice along these axes. By default it takes all of x.
+    keepdims : bool
+        Whether those axes stay in the result, with length 1.
+
+    Examples
+    --------
+    >>> print(owa([1, 4, 2, 7], [3, 1, -1, -3]).value, owa([1, 3], [-1, -2]).value)
+    20.0 -5.0
+    """
+    return _sorted_sum("owa", x, w, axis, keepdims)
+
+
+def max_linear(x: Any, V: Any, *, axis: Axis = None, keepdims: bool = False) -> cp.Expression:
+    """Return ``max(V @ x)``.
+
+    If the convex hull of the rows holds 0, up to rounding, this is the gauge ``pg.MaxLinear(V)``
+    and cvxpy knows it to be non-negative. A large, sparse V counts as such only with a zero row.
+
+    Parameters
+    ----------
+    x : cvxpy expression or array_like
+    V : array_like or SciPy sparse matrix
+        One column for each entry of x. It is copied.
+    axis : int or tuple of int, optional
+        Apply the function to each slice along these axes. By default it takes all of x.
+    keepdims : bool
+        Whether those axes stay in the result, with length 1.
+
+    Examples
+    --------
+    >>> print(max_linear([-1, -2], [[2, 0], [0, 3]]).value)
+    -2.0
+    """
+    if isinstance(V, Gauge):
+        raise TypeError("V is a gauge; pass its rows, or call pg.atom(g, x)")
+    if isinstance(V, cp.Expression) and not isinstance(V, cp.Constant):
+        raise TypeError("V must be numbers; for a Parameter or an expression, write cp.max(V @ x)")
+    rows = as_map(V.value if isinstance(V, cp.Constant) else V, "V")
+    if len(rows) * rows.width <= 10 * len(rows.data) + _MOST_FILL:
+        term = maximum_term(rows)
+    else:
+        term = Term(OrderedSum.maximum(len(rows), is_gauge=rows.counts.min() == 0), rows)
+    return _build(x, (Gauge(rows.width, (term,)),), axis, keepdims)

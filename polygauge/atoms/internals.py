@@ -9,6 +9,8 @@ import cvxpy.settings
 import scipy.sparse as sp
 from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
+from cvxpy.atoms.affine.concatenate import Concatenate
+from cvxpy.atoms.affine.diag import diag_mat, diag_vec
 from cvxpy.atoms.affine.hstack import Hstack
 from cvxpy.atoms.affine.index import index, special_index
 from cvxpy.atoms.affine.promote import Promote
@@ -16,6 +18,7 @@ from cvxpy.atoms.affine.sum import Sum
 from cvxpy.atoms.affine.transpose import transpose
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.affine.vstack import Vstack
+from cvxpy.atoms.affine.wraps import nonneg_wrap
 from cvxpy.atoms.atom import Atom
 from cvxpy.atoms.elementwise.power import Power, PowerApprox
 from cvxpy.atoms.pnorm import Pnorm, PnormApprox
@@ -40,12 +43,20 @@ _OPERATIONS = {
     cp.broadcast_to: "broadcast",
     cp.reshape: "reshape",
     cp.conj: "reshape",
+    nonneg_wrap: "reshape",
     transpose: "transpose",
     index: "index",
     special_index: "index",
     Hstack: "stack",
     Vstack: "stack",
+    Concatenate: "stack",
+    diag_mat: "diagonal",
+    diag_vec: "diagonal",
     cp.abs: "abs",
+    cp.maximum: "maximum",
+    cp.minimum: "minimum",
+    cp.sum_largest: "sum_largest",
+    cp.dotsort: "dotsort",
     cp.max: "max",
     cp.min: "min",
     cp.norm1: "norm1",
@@ -149,7 +160,7 @@ def store_results(
     *,
     setup_time: float,
     solve_time: float,
-    iterations: int,
+    iterations: int | None,
     extra_stats: Any,
 ) -> None:
     """Set the status, the variables (by id) and the statistics, as a plain solve does."""

@@ -1,5 +1,6 @@
 """``prob.solve(method="polygauge")``."""
 
+import math
 import time
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from polygauge.atoms.internals import register_method, store_results
 from polygauge.atoms.reader import read_problem
+from polygauge.gauges.lagrangian import UnboundedError
 from polygauge.solvers import solve
 
 _OPTIONS = ("tol", "max_iter", "time_limit", "verbose")
@@ -25,7 +27,7 @@ def solve_method(prob: cp.Problem, *args: Any, warm_start: bool = True, **option
     Parameters
     ----------
     prob : cvxpy.Problem
-        Least squares plus at most one gauge; see ``read_problem``.
+        Least squares plus polyhedral penalties; see ``read_problem``.
     warm_start : bool
         Whether to start from the variable's value, if it has one.
     **options
@@ -51,12 +53,26 @@ def solve_method(prob: cp.Problem, *args: Any, warm_start: bool = True, **option
     setup_time = time.perf_counter() - began
     start = reading.coefficients.value if warm_start else None
     if start is not None:
-        start = np.ravel(start) if np.isfinite(start).all() else None
-    solution = solve(reading.problem, start=start, **options)
+        start = reading.flattened(start) if np.isfinite(start).all() else None
+    sign = -1 if isinstance(prob.objective, cp.Maximize) else 1
+    try:
+        solution = solve(reading.problem, start=start, **options)
+    except UnboundedError as error:
+        store_results(
+            prob,
+            cp.UNBOUNDED,
+            -sign * math.inf,
+            {},
+            setup_time=setup_time,
+            solve_time=time.perf_counter() - began - setup_time,
+            iterations=None,
+            extra_stats=error.with_traceback(None),
+        )
+        return prob.value
     store_results(
         prob,
         _STATUSES[solution.status],
-        -solution.objective if isinstance(prob.objective, cp.Maximize) else solution.objective,
+        sign * solution.objective,
         reading.by_variable(solution.x, solution.intercept),
         setup_time=setup_time,
         solve_time=solution.solve_time,

@@ -2,17 +2,19 @@
 
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
 from polygauge.atoms.affine import Affine, Term
-from polygauge.atoms.constants import ONE, Product, fold, require_vector, would_round
+from polygauge.atoms.constants import ONE, Product, fold, magnitudes
 from polygauge.atoms.internals import require_well_posed
-from polygauge.atoms.objective import Parts, PenaltyPart, SquaresPart, magnitudes, read_objective
+from polygauge.atoms.objective import Parts, SquaresPart, read_objective
+from polygauge.atoms.penalties import read_penalties
 from polygauge.atoms.refusal import UnsupportedModelError, refusal
-from polygauge.gauges import L1, Gauge, SortedL1
+from polygauge.gauges import Gauge
 from polygauge.inputs import Floats, as_vector, require_in_range
 from polygauge.problem import LeastSquares, Loss, Problem
 
@@ -23,7 +25,8 @@ _MOST_ROW_FACTORS = 3
 class Reading:
     """A ``Problem``, and the cvxpy variables that stand for its unknowns.
 
-    The problem's intercept is ``intercept_sign`` times the variable ``intercept``.
+    The problem's x is ``coefficients`` in column-major order. Its intercept is ``intercept_sign``
+    times the variable ``intercept``.
     """
 
     problem: Problem
@@ -40,9 +43,13 @@ class Reading:
         # A variable that cancels out of the model is no intercept.
         return x, self.intercept_sign * value + 0.0 if self.problem.loss.has_intercept else None
 
+    def flattened(self, value: Any) -> Any:
+        """Return a value of the coefficient variable as x; other shapes stay as they are."""
+        return np.ravel(value, order="F") if np.shape(value) == self.coefficients.shape else value
+
     def by_variable(self, x: Floats, intercept: float | None) -> dict[int, Floats]:
         """Return the value of each variable, by id, at a point of the problem."""
-        values = {self.coefficients.id: x.reshape(self.coefficients.shape).copy()}
+        values = {self.coefficients.id: x.reshape(self.coefficients.shape, order="F").copy()}
         if self.intercept is not None:
             value = self.intercept_sign * (intercept or 0.0) + 0.0
             values[self.intercept.id] = np.full(self.intercept.shape, value)
@@ -54,7 +61,7 @@ def _value_of(variable: cp.Variable) -> Floats:
         raise ValueError(
             f"the variable {variable.name()} has no value; solve the problem or set its .value"
         )
-    return as_vector(np.ravel(variable.value), f"{variable.name()}.value").copy()
+    return as_vector(np.ravel(variable.value, order="F"), f"{variable.name()}.value").copy()
 
 
 def read_problem(prob: cp.Problem) -> Reading:
@@ -90,8 +97,6 @@ def read_problem(prob: cp.Problem) -> Reading:
     parts = read_objective(prob.objective)
     if not parts.squares:
         raise refusal(prob.objective, "it has no least-squares term in a variable")
-    if len(parts.penalties) > 1:
-        raise refusal(parts.penalties[1].source, "it is a second penalty, and one is supported")
     # Try both signs of the intercept and, with two scalars and no penalty, both roles.
     refusals = []
     for coefficients, gauge in _candidates(prob, parts):
@@ -114,35 +119,23 @@ def _require_unconstrained(prob: cp.Problem) -> None:
         for name, setting in variable.attributes.items():
             if setting is not None and setting is not False:
                 raise refusal(variable, f"the variable's attribute {name} is not supported")
-        require_vector(variable)
-
-
-def _read_penalty(part: PenaltyPart) -> tuple[cp.Variable, Gauge]:
-    """Return the penalised variable and its gauge, which takes in the variable's factors."""
-    gauge, (outer, terms, size, _) = part.gauge, part.argument
-    coefficient, variable, matrix = terms[0]
-    if len(terms) > 1 or matrix is not None or variable is None or variable.size != size:
-        raise refusal(part.source, "the penalty's argument is not a multiple of one whole variable")
-    factor = outer.times(coefficient).simplified()
-    if isinstance(gauge, L1) and factor.factors:
-        factor = factor.times(Product(ONE, (gauge.weights,))).simplified()
-        weights = fold([Product(ONE, factor.factors)], size)
-        if weights is None:
-            raise would_round(part.source)
-        gauge = L1(abs(weights)) * gauge.scale
-    elif factor.factors:
-        raise refusal(part.source, "the penalty's argument has a factor for each coordinate")
-    elif factor.scale < 0 and not isinstance(gauge, L1 | SortedL1):
-        raise refusal(part.source, "its argument is negated, and the gauge may not be symmetric")
-    return variable, gauge * abs(factor.scale)
 
 
 def _candidates(prob: cp.Problem, parts: Parts) -> list[tuple[cp.Variable, Gauge]]:
     """Return the variables that could be the coefficients, each with its penalty."""
-    if parts.penalties:
-        return [_read_penalty(parts.penalties[0])]
+    penalised: dict[int, cp.Variable] = {}
+    for part in parts.penalties:
+        penalised |= {variable.id: variable for variable in part.source.variables()}
+        if len(penalised) > 1:
+            names = " and ".join(variable.name() for variable in penalised.values())
+            raise refusal(
+                part.source,
+                f"penalties and linear terms must all be in one variable, not in {names}",
+                "join them in one Variable",
+            )
     size = max(variable.size for variable in prob.variables())
-    return [(v, L1(np.zeros(size))) for v in prob.variables() if v.size == size]
+    variables = list(penalised.values()) or [v for v in prob.variables() if v.size == size]
+    return [(variable, read_penalties(parts.penalties, variable)) for variable in variables]
 
 
 def _find_intercept(prob: cp.Problem, coefficients: cp.Variable) -> cp.Variable | None:

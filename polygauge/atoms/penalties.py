@@ -1,0 +1,183 @@
+"""cvxpy's polyhedral atoms, and ours, as gauges of the variable."""
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from polygauge.atoms.constants import (
+    MINUS,
+    Product,
+    fold,
+    magnitudes,
+    peel_all,
+    read_constant,
+    would_round,
+)
+from polygauge.atoms.forms import current_gauge
+from polygauge.atoms.gauge_atom import GaugeAtom
+from polygauge.atoms.internals import operation
+from polygauge.atoms.layout import slices
+from polygauge.atoms.linear import Linear, LinearReader, diagonal
+from polygauge.atoms.refusal import refusal
+from polygauge.gauges import L1, Gauge, LInf, SortedL1
+from polygauge.gauges.ordered_sum import OrderedSum
+from polygauge.gauges.weighted import AbsoluteGauge
+from polygauge.inputs import Floats
+from polygauge.linalg.rows import Rows
+
+_ENTRYWISE = ("abs", "norm1", "maximum", "minimum")
+_RANKING = ("norm_inf", "max", "min", "sum_largest", "dotsort")
+_HALF = Product(Fraction(1, 2))
+
+
+class PenaltyPart(NamedTuple):
+    """The part ``sum(weights * source)`` of an objective."""
+
+    weights: Product
+    source: cp.Expression
+
+
+def is_penalty(expr: cp.Expression) -> bool:
+    """Whether an expression is linear, or its top node is a polyhedral atom that can be read."""
+    return type(expr) is GaugeAtom or operation(expr) in _ENTRYWISE + _RANKING or expr.is_affine()
+
+
+def is_magnitudes(expr: cp.Expression) -> bool:
+    """Whether an expression is ``abs`` of its argument."""
+    # cvxpy writes the norms of single entries as 1-norms, as in cp.norm(column, "inf").
+    return operation(expr) in ("abs", "norm1") and expr.size == expr.args[0].size
+
+
+def read_penalties(parts: list[PenaltyPart], variable: cp.Variable) -> Gauge:
+    """Return the sum of the parts, as a function of the variable in column-major order."""
+    reader = LinearReader([variable])
+    gauges = [gauge for part in parts for gauge in _read_part(part, reader) if gauge._terms]
+    if len(gauges) > 1:
+        return Gauge(variable.size, tuple(term for gauge in gauges for term in gauge._terms))
+    return gauges[0] if gauges else L1(np.zeros(variable.size))
+
+
+def _read_part(part: PenaltyPart, reader: LinearReader) -> Iterator[Gauge]:
+    weights, expr = part
+    kind, args = operation(expr), expr.args
+    if kind == "abs":
+        yield _l1(weights, reader.read(args[0]), expr)
+    elif kind == "norm1":
+        yield _l1(weights.spread(slices(args[0].shape, expr.axis)), reader.read(args[0]), expr)
+    elif kind in ("maximum", "minimum"):
+        if len(args) != 2:
+            raise refusal(expr, "it compares more than two expressions", "use cp.max of a stack")
+        # These are (a + b) / 2 plus or minus abs(a - b) / 2.
+        half = weights.times(_HALF)
+        signed = half if kind == "maximum" else half.times(MINUS)
+        yield _l1(signed, reader.read(args[0] - args[1]), expr)
+        yield _linear(half, reader.read(args[0] + args[1]))
+    elif type(expr) is GaugeAtom or kind in _RANKING:
+        yield from _read_slices(part, reader)
+    else:
+        yield _linear(weights, reader.read(expr))
+
+
+def _l1(weights: Product, argument: Linear, source: cp.Expression) -> Gauge:
+    """Return ``sum(weights * abs(argument))``."""
+    scale, factors = magnitudes(weights, source)
+    base = L1(factors[0] if factors else np.ones(len(argument.rows)))
+    return _composed(base * scale, argument.times(Product(factors=factors[1:])))
+
+
+def _linear(weights: Product, argument: Linear) -> Gauge:
+    """Return ``sum(weights * argument)``, as the maximum of one row."""
+    total = argument.times(weights).summed(np.arange(len(argument.rows))[:, None])
+    return _composed(OrderedSum.maximum(1, is_gauge=False), total)
+
+
+def _read_slices(part: PenaltyPart, reader: LinearReader) -> Iterator[Gauge]:
+    """Yield a gauge for each entry of an atom that reduces its argument along some axes."""
+    weights, expr = part
+    x, sign = expr.args[0], Product()
+    axis = expr.axes if type(expr) is GaugeAtom else getattr(expr, "axis", None)
+    columns = slices(x.shape, axis).T
+    gauge = _gauge_of(expr, columns.shape[1])
+    if operation(expr) == "min":
+        weights, sign = weights.times(MINUS), MINUS
+    factor, inner = (Product(), x) if x.is_affine() else peel_all(x)
+    if is_magnitudes(inner) and inner.size == x.size:
+        gauge = _of_magnitudes(gauge, expr)
+        argument = reader.read(inner.args[0]).times(magnitudes(factor.times(sign), expr))
+    else:
+        argument = reader.read(x).times(sign)
+    for column, weight in zip(columns, magnitudes(weights, expr).entries(expr.size), strict=True):
+        yield _composed(gauge * weight, argument.take(column))
+
+
+def _gauge_of(expr: cp.Expression, size: int) -> Gauge:
+    """Return the function that an atom applies to each slice; for "min", the maximum."""
+    kind = operation(expr)
+    if kind == "norm_inf":
+        return LInf(size)
+    if kind in ("max", "min"):
+        return OrderedSum.maximum(size, is_gauge=False)
+    if kind == "sum_largest":
+        # Past the size, cvxpy's value is the sum but its solvers see an unbounded problem.
+        if not expr.k <= size or float(expr.k) != expr.k:
+            raise refusal(expr, f"k = {expr.k} is not a float of at most {size}", "change k")
+        whole = math.floor(expr.k)
+        return _sorted_sum(np.append(np.ones(whole), float(expr.k) - whole)[:size], size)
+    if kind != "dotsort" and isinstance(expr.gauge, Gauge):
+        return expr.gauge
+    source = expr.args[1]
+    scale, factors = read_constant(source)
+    weights = fold([Product(Fraction((scale > 0) - (scale < 0)), factors)], source.size)
+    if weights is None:
+        raise would_round(source)
+    gauge = _sorted_sum(weights, size) if kind == "dotsort" else current_gauge(expr.gauge, weights)
+    return gauge * abs(scale)
+
+
+def _sorted_sum(weights: Floats, size: int) -> Gauge:
+    """Return cvxpy's sorted sum, which pads and sorts its weights, but never centres them."""
+    base = OrderedSum(np.sort(np.pad(weights, (0, size - len(weights))))[::-1])
+    return base._changed(_is_gauge=False, _offset=Fraction(0)) if base._offset else base
+
+
+def _of_magnitudes(gauge: Gauge, source: cp.Expression) -> Gauge:
+    """Return ``x -> gauge(abs(x))``."""
+    if isinstance(gauge, AbsoluteGauge):
+        return gauge
+    if isinstance(gauge, OrderedSum) and gauge.weights[-1] >= 0:
+        return SortedL1(gauge.weights) * gauge.scale
+    raise refusal(source, "only a sorted sum with non-negative weights may take abs(...)")
+
+
+def _composed(gauge: Gauge, argument: Linear) -> Gauge:
+    """Return the gauge of the argument, without a map where that is possible."""
+    scale = abs(argument.scale)
+    if isinstance(gauge, AbsoluteGauge) and _is_identity(argument.rows):
+        return gauge * scale
+    if isinstance(gauge, L1) and (plain := _by_coordinate(gauge, argument.rows)) is not None:
+        return plain * scale
+    rows = argument.in_units(scale)
+    if isinstance(gauge, OrderedSum) and gauge._is_maximum and rows.counts.min() == 0:
+        gauge = gauge._changed(_is_gauge=True)
+    return (gauge if _is_identity(rows) else gauge._after(rows)) * scale
+
+
+def _is_identity(rows: Rows) -> bool:
+    is_square = rows.is_exact and len(rows) == rows.width and (rows.counts == 1).all()
+    return bool(is_square and (rows.data == 1).all() and (rows.indices == rows.indptr[:-1]).all())
+
+
+def _by_coordinate(gauge: L1, rows: Rows) -> Gauge | None:
+    """Return the L1 norm of multiples of distinct coordinates as a plain one, if that is exact."""
+    if rows.counts.max() > 1 or np.bincount(rows.indices, minlength=1).max() > 1:
+        return None
+    weighted = diagonal(gauge.weights) @ rows
+    if not weighted.is_exact:
+        return None
+    weights = np.zeros(rows.width)
+    weights[weighted.indices] = abs(weighted.data)
+    return L1(weights) * gauge.scale
