@@ -129,6 +129,11 @@ def read_constant(expr: cp.Expression) -> Product:
         arrays = [_require_exact(fold([read_constant(a)], a.size), a) for a in args]
         shaped = [a.reshape(arg.shape, order="F") for a, arg in zip(arrays, args, strict=True)]
         return _from_array(expr.numeric(shaped), "a constant")
+    if kind == "matmul" and args[0].ndim == args[1].ndim == 2 and args[0].shape[1] == 1:
+        # cvxpy broadcasts a row or a column by an outer product with ones.
+        columns, rows = np.divmod(np.arange(expr.size), expr.shape[0])
+        left, right = (read_constant(arg).simplified() for arg in args)
+        return left.take(rows).times(right.take(columns))
     if expr.size == 1 and kind in ("sum", "matmul"):
         return Product(_product_of(args).total(args[0].size))
     if expr.size == 1 and kind == "quad_over_lin":

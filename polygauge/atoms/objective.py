@@ -13,6 +13,7 @@ from polygauge.atoms.constants import (
     peel,
     peel_all,
     read_constant,
+    read_divisor,
     reciprocal,
     require_aligned,
 )
@@ -57,6 +58,9 @@ def _add(parts: Parts, expr: cp.Expression, weights: Product, size: int) -> None
         for arg in args:
             require_aligned(arg, expr)
             _add(parts, arg, weights, size)
+    elif kind == "divide" and expr.is_affine() and read_divisor(args[1]).factors:
+        # A map can hold the reciprocals exactly, which the weights cannot.
+        parts.penalties.append(PenaltyPart(weights, expr))
     elif (peeled := peel(expr)) is not None:
         _add(parts, peeled[1], weights.times(peeled[0]), size)
     elif kind == "square":

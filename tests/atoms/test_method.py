@@ -130,3 +130,52 @@ def test_a_solved_problem_can_be_cloned(clone):
     twin = clone(prob)
     assert twin.solver_stats.extra_stats.certificate.optimal
     assert twin.solve(method="polygauge", warm_start=False) == pytest.approx(value)
+
+
+def test_total_variation_of_a_vector():
+    b = cp.Variable(3)
+    prob = cp.Problem(cp.Minimize(cp.sum_squares(b - np.array([0, 4, 0])) / 2 + cp.tv(b)))
+    assert pg.solve(prob).certificate.pattern_holds
+    assert b.value.tolist() == [1, 2, 1]
+
+
+def test_an_image_keeps_its_layout():
+    U, Y = cp.Variable((2, 3)), np.array([[9, 9, 0], [9, 0, 0]])
+    jumps = sum(cp.sum(cp.abs(cp.diff(U, axis=axis))) for axis in (0, 1))
+    prob = cp.Problem(cp.Minimize(cp.sum_squares(U - Y) / 2 + jumps))
+    assert pg.solve(prob).certificate.pattern_holds
+    assert U.value.tolist() == [[8, 8, 1], [8, 1, 1]]
+    assert pg.verify(prob).optimal
+    assert pg.verify(prob, U.value).optimal
+    assert pg.verify(prob, Y).optimal == pg.Verdict.REFUTED
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_unbounded_model_gets_that_status(sign):
+    b = cp.Variable(2, value=np.ones(2))
+    cost = cp.square(np.array([1, -1]) @ b) + cp.max(b)
+    prob = cp.Problem(cp.Minimize(cost) if sign > 0 else cp.Maximize(-cost))
+    assert prob.solve(method="polygauge") == -sign * np.inf
+    assert (prob.status, b.value) == (cp.UNBOUNDED, None)
+    with pytest.raises(ValueError, match="without end"):
+        pg.solve(prob)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_explicit_intercept_is_the_users_variable(sign):
+    b, c = cp.Variable(2), cp.Variable()
+    residual = np.array([3, 5]) - b + sign * c
+    prob = cp.Problem(cp.Minimize(cp.sum_squares(residual) + 9 * cp.norm1(b)))
+    assert pg.verify(prob, [0, 0], intercept=-4 * sign).optimal
+    assert pg.verify(prob, [0, 0], intercept=4 * sign).optimal == pg.Verdict.REFUTED
+
+
+def test_an_oracle_needs_the_method():
+    b, g = cp.Variable(3), pg.from_oracle(np.sign, 3)
+    prob = cp.Problem(cp.Minimize(cp.sum_squares(b - np.array([3, -2, 0.5])) / 2 + pg.atom(g, b)))
+    with pytest.raises(UnsupportedModelError, match='method="polygauge"'):
+        prob.solve(cp.CLARABEL)
+    assert prob.solve(method="polygauge") == pytest.approx(4.125)
+    assert b.value == pytest.approx([2, -1, 0])
+    b.value = np.array([1, -1, 2.0])
+    assert pg.atom(g, b).grad[b].toarray().ravel() == pytest.approx([1, -1, 1])

@@ -1,3 +1,4 @@
+import pickle
 from fractions import Fraction
 
 import cvxpy as cp
@@ -8,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import polygauge as pg
-from polygauge.atoms import UnsupportedModelError, atom, read_problem, sorted_l1
+from polygauge.atoms import UnsupportedModelError, atom, max_linear, owa, read_problem, sorted_l1
 
 N, P = 7, 4
 exact = np.vectorize(Fraction, otypes=[object])
@@ -26,6 +27,8 @@ def names(n=N, p=P, seed=0):
         "pg": pg,
         "atom": atom,
         "sorted_l1": sorted_l1,
+        "owa": owa,
+        "max_linear": max_linear,
         "n": n,
         "p": p,
         "X": X,
@@ -34,6 +37,9 @@ def names(n=N, p=P, seed=0):
         "d": rng.normal(size=n),
         "s": rng.uniform(size=n),
         "v": rng.normal(size=p),
+        "D": rng.normal(size=(p, p)),
+        "Y": rng.normal(size=(3, p)),
+        "U": cp.Variable((3, p), name="U"),
         "b": b,
         "B": B,
         "c": c,
@@ -63,6 +69,17 @@ def rational_value(expr):
     if kind == "Power" and type(expr.args[0]).__name__.startswith("Pnorm"):
         return np.asarray((rational_value(expr.args[0].args[0]) ** 2).sum())
     first, *rest = values = [rational_value(arg) for arg in expr.args]
+    axis = expr.axes if kind == "GaugeAtom" else getattr(expr, "axis", None)
+
+    def by_slice(function):
+        if np.size(axis) == 1 and axis is not None and first.ndim == 2:
+            rows = np.moveaxis(first, axis, -1)
+            return [function(row) for row in rows]
+        return function(first.ravel(order="F"))
+
+    def sorted_dot(weights):
+        return lambda z: np.sort(z) @ np.sort([*weights, *[0] * (len(z) - len(weights))])
+
     rules = {
         "AddExpression": lambda: sum(values),
         "NegExpression": lambda: -first,
@@ -72,24 +89,47 @@ def rational_value(expr):
         "Promote": lambda: np.broadcast_to(first.item(), expr.shape),
         "broadcast_to": lambda: np.broadcast_to(first, expr.shape),
         "transpose": lambda: first.T,
-        "reshape": lambda: first.reshape(expr.shape, order="F"),
-        "Sum": lambda: first.sum(),
+        "reshape": lambda: first.reshape(expr.shape, order=expr.order),
+        "index": lambda: first[expr._orig_key],
+        "special_index": lambda: first[expr.key],
+        "Hstack": lambda: np.hstack(values),
+        "Vstack": lambda: np.vstack(values),
+        "nonneg_wrap": lambda: first,
+        "abs": lambda: abs(first),
+        "maximum": lambda: np.maximum(first, rest[0]),
+        "minimum": lambda: np.minimum(first, rest[0]),
+        "max": lambda: by_slice(max),
+        "min": lambda: by_slice(min),
+        "sum_largest": lambda: by_slice(sorted_dot([1] * int(expr.k) + [Fraction(expr.k % 1)])),
+        "dotsort": lambda: by_slice(sorted_dot(rest[0].ravel())),
+        "Sum": lambda: by_slice(sum),
         "Power": lambda: first**2,
         "quad_over_lin": lambda: (first**2).sum() / rest[0],
-        "norm1": lambda: np.abs(first.ravel()).sum(),
-        "norm_inf": lambda: np.abs(first.ravel()).max(),
-        "GaugeAtom": lambda: (
-            np.sort(abs(first.ravel()))[::-1] @ rest[0].ravel()
-            if rest
-            else rational_gauge(expr.gauge, first.ravel())
+        "norm1": lambda: by_slice(lambda z: abs(z).sum()),
+        "norm_inf": lambda: by_slice(lambda z: abs(z).max()),
+        "GaugeAtom": lambda: by_slice(
+            lambda z: (
+                sorted_dot(rest[0].ravel())(z if expr.gauge == "owa" else abs(z))
+                if rest
+                else rational_gauge(expr.gauge, z)
+            )
         ),
     }
     return np.asarray(rules[kind](), object).reshape(expr.shape)
 
 
 def rational_gauge(gauge, x):
-    magnitudes = abs(x) if isinstance(gauge, pg.L1) else np.sort(abs(x))[::-1]
-    return gauge.scale * (exact(gauge.weights) @ magnitudes)
+    total = 0
+    for base, rows in gauge._terms:
+        z = x
+        if rows is not None:
+            matrix = np.vectorize(lambda q: Fraction(str(q)), otypes=[object])(rows.exact_dense())
+            assert (abs(matrix - exact(rows.dense())) <= rows.like(rows.errors).dense()).all()
+            z = matrix @ x
+        z = abs(z) if base._is_absolute else z
+        weights = exact(base.weights) - getattr(base, "_offset", 0)
+        total += base.scale * (weights @ (np.sort(z)[::-1] if base._ordered else z))
+    return total
 
 
 def rational_objective(problem, x, intercept):
@@ -168,9 +208,30 @@ SPELLINGS = [
     "sum_squares(r - c)",
     "sum_squares(y - Variable() - c * d)",
     "sum_squares(y - c * d) + abs(c)",
+    "sum_squares(r - c) + J + tv(b) / 3",
+    "sum_squares(r) + norm1(diff(b, 2)) + w @ abs(multiply(v, b))",
+    "sum_squares(r) + sorted_l1(D @ (X[:p] @ b) / v, w) + sorted_l1(b[1:], wp[1:])",
+    "sum_squares(r) + max(X @ b) - min(b) + a * ptp(b)",
+    "sum_squares(r) + sum_largest(b, 2) - sum_smallest(X @ b, 3)",
+    "sum_squares(r) + dotsort(b, v[:3]) + dotsort(abs(diff(b)), w[:2][::-1])",
+    "sum_squares(r) + s @ pos(X @ b) + sum(neg(b)) + v @ b",
+    "sum_squares(r) + max(hstack([X @ b, 0]))",
+    "sum_squares(r) + max(b)",
+    "sum_squares(r) + max_linear(b, X) + max_linear(-b, abs(X).value)",
+    "sum_squares(r) + owa(b, [3, 1, -1, -3]) + owa(-b, wp)",
+    "sum_squares(r) + atom(pg.FusedLasso(w[1:], 0.3), 0.1 * b)",
+    "sum_squares(r) + norm1(diag(b) @ D) + norm1(concatenate([b, -b])[1:])",
+    "sum_squares(R) + sum(sorted_l1(B, [1], axis=1))",
+    "sum_squares(U - Y)",
+    "sum_squares(U - Y) + sum(abs(diff(U, axis=0))) / 3 + sum(abs(diff(U, axis=1))) / 3",
+    "sum(multiply(abs(Y), square(Y - U))) + s[:3] @ sorted_l1(U, w, axis=1)",
+    "sum_squares(U - Y) + norm1(diag(U[:, 1:]))",
+    "norm(U - v[None], 'fro') ** 2 + sorted_l1(U, np.arange(12)[::-1] / 30)",
+    "sum_squares(y[:6] - np.tile(X[:6], 3) @ vec(U, order='F')) + sum(norm(U, 'inf', axis=0))",
 ]
 
 
+@pytest.mark.filterwarnings("ignore:The problem includes expressions")
 @pytest.mark.parametrize("text", SPELLINGS)
 def test_the_method_agrees_with_clarabel(text):
     prob = model(text)
@@ -238,21 +299,155 @@ def test_a_random_spelling_is_read_without_any_rounding(text, n, p, seed):
     assert rational_objective(reading.problem, *reading.values()) == written
 
 
+VECTOR_MAPS = [
+    "-({})",
+    "0.1 * ({})",
+    "({}) / 3",
+    "({}) / v",
+    "multiply(v, {})",
+    "multiply({}, np.arange(p) / 3)",
+    "D @ ({})",
+    "({}) @ D",
+    "Constant(D) @ sp.csr_array(D.T) @ ({})",
+    "({}) @ (Constant(D) @ (a * Xp[:p]))",
+    "({})[::-1]",
+    "({})[[2, 0, 0, 1]]",
+    "hstack([diff({}), 0])",
+    "hstack([({0})[1:] - 0.3 * ({0})[:-1], a * sum({0})])",
+    "({0}) - mean({0})",
+    "({0}) / 3 - ({0}) / 3",
+    "vec(reshape({}, (2, 2), order='C'), order='F')",
+    "sum(vstack([{0}, ({0}) / 7, D @ ({0})]), axis=0)",
+]
+MATRIX_MAPS = [
+    "({}) @ D",
+    "D[:3, :3] @ ({})",
+    "(D @ ({}).T).T",
+    "multiply(Y, {})",
+    "({}) / Y",
+    "multiply(v[None], {})",
+    "({0}) - sum({0}, axis=1, keepdims=True) / 3",
+    "({})[::-1, [1, 0, 3, 3]]",
+    "reshape(({}).T, (3, p), order='C')",
+    "vstack([diff({0}, axis=0), w[None, :3] @ ({0})])",
+    "hstack([diff({0}, axis=1), ({0}) @ v[:, None]])",
+]
+OF_ANY = [
+    "norm1({})",
+    "sum(abs({}))",
+    "max(abs({}))",
+    "max({})",
+    "-min({})",
+    "-min(-0.3 * abs({}))",
+    "sum_largest({}, 2.3)",
+    "sum_largest(abs({}), 2)",
+    "-sum_smallest({}, 3)",
+    "dotsort({}, v[:3])",
+    "dotsort({}, [0.1, -0.3, 0.2])",
+    "dotsort(abs({}), a * w[::-1])",
+    "sum(pos({}))",
+    "sum(neg({})) / 3",
+    "sum({})",
+]
+OF_VECTORS = [
+    "tv({})",
+    "w @ abs({})",
+    "w @ multiply(w, abs({}))",
+    "norm_inf({})",
+    "max(multiply(w, abs({})))",
+    "sorted_l1({}, w)",
+    "owa({}, np.sort(v)[::-1])",
+    "owa({}, np.sort(v - v.mean())[::-1])",
+    "owa({}, a * wp)",
+    "owa(abs({}), w)",
+    "max_linear({}, X)",
+    "atom(pg.FusedLasso(w[1:], 0.1) + pg.SortedL1(w) @ D / 3, {})",
+]
+OF_MATRICES = [
+    "w @ norm({}, 1, axis=0)",
+    "s[:3] @ norm({}, 'inf', axis=1)",
+    "s[:3] @ sum(abs({}), axis=1)",
+    "sum(multiply(abs(Y), abs({})))",
+    "w @ max({}, axis=0)",
+    "s[:3] @ owa({}, wp, axis=-1)",
+    "sum(atom(pg.FusedLasso([1, 2]), {}, axis=0, keepdims=True))",
+    "sorted_l1({}, np.arange(12)[::-1])",
+    "norm_inf(({}) @ v)",
+    "tv(v[:3] @ ({}))",
+]
+
+
+@st.composite
+def penalised(draw):
+    loss, variable, maps, atoms = draw(
+        st.sampled_from(
+            [
+                ("sum_squares(r + c)", "b", VECTOR_MAPS, OF_VECTORS),
+                ("sum_squares(multiply(Y, U - Y))", "U", MATRIX_MAPS, OF_MATRICES),
+            ]
+        )
+    )
+    terms = [loss]
+    for _ in range(draw(st.integers(1, 2))):
+        argument = variable
+        for template in draw(st.lists(st.sampled_from(maps), max_size=3)):
+            argument = template.format(argument)
+        penalty = draw(st.sampled_from(atoms + OF_ANY)).format(argument)
+        terms.append(draw(FACTORS).format(penalty))
+    return " + ".join(terms)
+
+
+@settings(max_examples=200)
+@given(penalised(), st.integers(0, 99))
+def test_random_penalties_of_random_maps_are_read_without_any_rounding(text, seed):
+    prob = model(text, names(seed=seed))
+    set_random_values(prob, seed)
+    reading = read_problem(prob)
+    problem = pickle.loads(pickle.dumps(reading.problem))
+    written = rational_value(prob.objective.expr).item()
+    assert rational_objective(problem, *reading.values()) == written
+
+
+@pytest.mark.parametrize(
+    "text", ["sorted_l1(-b / 3, w) + 0 * tv(b)", "dotsort(abs(b), w)", "w[1:] @ abs(b[1:])"]
+)
+def test_one_norm_of_the_variable_arrives_plain(text):
+    penalty = read_problem(model(f"sum_squares(r) + {text}")).problem.penalty
+    assert isinstance(penalty, pg.SortedL1 | pg.L1)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["tv(b / 3) + a * norm1(b)", "w[1:] @ abs(0.1 * b[1:] - 0.1 * b[:-1])", "max(X @ b) / 3"],
+)
+def test_usual_spellings_get_a_direct_prox(text):
+    penalty = read_problem(model(f"sum_squares(r) + {text}")).problem.penalty
+    assert penalty._cached_direct is not None
+
+
 REFUSED = {
     "Problem(Minimize(sum_squares(r) + J), [b >= 0])": "constraints",
     "sum_squares(y - X @ Variable(p, nonneg=True))": "attribute nonneg",
     "sum_squares(y - X @ Variable(p, integer=True))": "attribute integer",
     "sum_squares(y - X @ Variable(p, bounds=[0, 1]))": "attribute bounds",
     "sum_squares(r - Variable(nonpos=True)) + J": "attribute nonpos",
-    "sum_squares(X - Variable((n, p)))": "only vectors",
-    "sum_squares(y - X @ B) + sorted_l1(B, w)": r"shape \(7, 7\).*broadcast",
+    "sum_squares(Y @ D - U @ D)": "only a vector",
+    "sum_squares(y - X @ B) + sorted_l1(B, w)": r"broadcasts.*shape \(7, 7\)",
     "sum_squares(multiply(d, R))": r"shape \(7, 7\)",
     "sum(multiply(s, square(R)))": r"shape \(7, 7\)",
-    "sum_squares(r) + J + norm1(b)": "second penalty",
-    "sum_squares(r) + sum(b)": "linear term",
-    "sum_squares(r) + c": "linear term",
+    "sum_squares(r - c) + J + abs(c)": "one variable",
+    "sum_squares(r - c) + norm1(b - c)": "one variable",
+    "sum_squares(U - Y) + tv(U)": "isotropic",
+    "sum_squares(R) + tv(B)": "single row or column",
+    "sum_squares(R) + a * tv(B.T) + norm1(B)": "single row or column",
+    "sum_squares(r) + norm1(square(b))": "not linear",
+    "sum_squares(r) + norm1(cumsum(b))": "not supported",
+    "sum_squares(r) + sum(maximum(b, 1))": "shifts",
+    "sum_squares(r) + sum(maximum(b, -b, 0))": "more than two",
+    "sum_squares(r) + sum_largest(b, p + 1)": "at most 4",
+    "sum_squares(r) + max_linear(abs(b), np.abs(X))": "non-negative weights",
     "sum_squares(r) + sum(huber(b))": "[Hh]uber",
-    "norm(r) + J": "Pnorm",
+    "norm(r) + J": "not squared",
     "norm(r, 1) ** 2 + J": "inside a square",
     "norm(r, 3) ** 2 + J": "inside a square",
     "norm(r, 2.0000001) ** 2 + J": "inside a square",
@@ -260,13 +455,8 @@ REFUSED = {
     "sum_squares(pos(r)) + J": "inside a square",
     "quad_over_lin(r, c) + J": "divisor",
     "J": "no least-squares term",
-    "sum_squares(r) + sorted_l1(b - 1, w)": "one whole variable",
-    "sum_squares(r) + sorted_l1(X[:p] @ b, w)": "one whole variable",
-    "sum_squares(r) + sorted_l1(c * np.ones(p), w)": "one whole variable",
-    "sum_squares(r) + sorted_l1(b[1:], w[1:])": "whole variables",
+    "sum_squares(r) + sorted_l1(b - 1, w)": "shifts",
     "sum_squares(y - X @ b[::-1]) + J": "whole variables",
-    "sum_squares(r) + sorted_l1(multiply(v, b), w)": "factor for each coordinate",
-    "sum_squares(R) + sum(sorted_l1(B, [1], axis=1))": "GaugeAtom",
     "sum_squares(r - Variable(n)) + J": "one scalar intercept",
     "sum_squares(r - c - Variable()) + J": "one scalar intercept",
     "sum_squares(r - c * d) + J": "all rows alike",
@@ -283,7 +473,6 @@ REFUSED = {
     "sum_squares(r / s) + J": "reciprocals",
     "sum_squares(r) + sqrt(a) * J": "could round",
     "sum_squares(r) + sorted_l1(b, a + wp)": "exactly",
-    "sum_squares(r) + w @ abs(multiply(v, b))": "exactly",
     "sum_squares(multiply(s, multiply(d, r))) + J": "more than 3",
 }
 
@@ -327,6 +516,8 @@ def test_the_design_is_borrowed(fit, sparse):
         ("sum_squares(y - (X * 1j) @ b)", ValueError, "complex"),
         ("sum_squares(multiply(1e-70 * d, r))", ValueError, "too small"),
         ("sum_squares(r) / Parameter(nonneg=True, value=0)", ZeroDivisionError, "divides by"),
+        ("sum_squares(r) + norm1(b / np.arange(p))", ZeroDivisionError, "divides by"),
+        ("sum_squares(r) + norm1((X * np.nan) @ b)", ValueError, "NaN"),
         ("quad_over_lin(r, Parameter(value=-1))", ValueError, "must be positive"),
     ],
 )
