@@ -4,6 +4,7 @@ import warnings
 
 import cvxpy as cp
 
+import polygauge as pg
 from benchmarks.harness import (
     CAP_SECONDS,
     Table,
@@ -17,7 +18,7 @@ from benchmarks.harness import (
 
 
 def conic_table(title):
-    columns = ["case", "dim", "pattern", "ours ms", "Clarabel ms", "ECOS ms", "ratio"]
+    columns = ["case", "dim", "pattern", "build ms", "ours ms", "Clarabel ms", "ECOS ms", "ratio"]
     return Table(title, columns, first_width=42)
 
 
@@ -35,16 +36,17 @@ def _warm_up():
         cp.Problem(cp.Minimize(cp.sum_squares(x - 1) + cp.norm1(x))).solve(solver=solver)
 
 
-def beside_conic_solvers(table, name, solve, model):
+def beside_conic_solvers(table, name, problem, model):
     """Print one row, and return the ratio to the faster solver that finds the optimum.
 
-    ``model`` builds a fresh cvxpy problem, outside the timing. The second solver is stopped once it
-    has lost to the first.
+    ``problem`` and ``model`` build ours and cvxpy's afresh for each solve, outside the timing; the
+    time to build ours has a column. The second solver is stopped once it has lost to the first.
     """
-    solve()
-    ours, cap, runs = timed(solve), CAP_SECONDS, {}
+    pg.solve(problem())
+    ours, building = timed(pg.solve, prepare=problem), timed(problem, budget=0.1)
+    cap, runs = CAP_SECONDS, {}
     require(ours.result.certificate.optimal, f"{name} is not proved optimal")
-    for solver in "ECOS", "CLARABEL":
+    for solver in "CLARABEL", "ECOS":
         run = capped(_conic_value, solver, prepare=model, warm_up=_warm_up, cap=cap)
         is_right = run.result is not None and abs(run.result / ours.result.objective - 1) < 1e-4
         runs[solver] = run if run.capped or is_right else None
@@ -54,5 +56,7 @@ def beside_conic_solvers(table, name, solve, model):
     best: Timing = min(finished, key=lambda run: run.seconds)
     cells = [milliseconds(runs[s]) if runs[s] else "failed" for s in ("CLARABEL", "ECOS")]
     pattern, verdict = ours.result.pattern, ours.result.certificate.pattern_holds
-    table.row(name, pattern.dim, verdict, milliseconds(ours), *cells, ratio(best, ours))
+    table.row(
+        name, pattern.dim, verdict, *map(milliseconds, (building, ours)), *cells, ratio(best, ours)
+    )
     return best.seconds / ours.seconds

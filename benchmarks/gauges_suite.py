@@ -104,4 +104,4 @@ def cases(folder):
 def run(folder):
     table = conic_table("Other gauges, beside the plain cvxpy model")
     for name, problem, model in cases(folder):
-        beside_conic_solvers(table, name, lambda build=problem: pg.solve(build()), model)
+        beside_conic_solvers(table, name, problem, model)

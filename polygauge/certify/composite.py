@@ -16,7 +16,7 @@ from polygauge.certify.evidence import Evidence, Interval, Minimiser, Obstacle, 
 from polygauge.certify.expansion import Expansion, expand
 from polygauge.certify.rational_loss import Allowance, RationalLoss, TooCostlyError
 from polygauge.certify.reduction import Reduction
-from polygauge.certify.rounding import SAFETY, U
+from polygauge.certify.rounding import SAFETY, U, gamma
 from polygauge.certify.subgradients import Duals, enclose_penalty, group_sums, lower_bound
 from polygauge.certify.walls import Walls
 from polygauge.gauges.block_pattern import BlockPattern
@@ -66,6 +66,7 @@ class Attempt:
         ties = self._reduction.ties_at(heights)
         enclosure = self.expansion.enclose(space, *group_sums(space, *self._pull), ties)
         self._radius, self._slope_radius = np.zeros(len(point)), None
+        self._tied_radius = math.inf if enclosure is None else enclosure.tied_radius
         if enclosure is not None and math.isfinite(enclosure.radius.sum() + enclosure.descent):
             self._radius = abs(space.fill(self._radius, enclosure.radius))
             self._radius[-1], self._slope_radius = (
@@ -79,18 +80,41 @@ class Attempt:
         if self._slope_radius is not None and not wholly_exact:
             walls = self._walls(point, self._radius)
             if not len(walls):
-                self._require_subgradients(self._slope_radius[:-1])
+                self._require_subgradients(self._slope_radius[:-1], tied=self._tied_radius)
                 method = "floating point with bounded rounding errors"
                 return Located(point, self._radius, self._patterns, Verdict.PROVED, None, method)
         return self._locate_exactly(wholly_exact or self._slope_radius is None)
 
+    def optimum(self, found: Located) -> Interval:
+        """Bound the optimum. At the minimiser the penalty equals the linear function of the duals.
+
+        The loss plus that function is convex, so its small slopes at both ends bound the change.
+        """
+        expansion, (pull, errors), x = self.expansion, self._pull, self.expansion.point[:-1]
+        moves = SAFETY * (abs(found.point - expansion.point) + found.radius)
+        slopes = abs(expansion.slope - np.append(pull, 0)) + np.append(errors, 0)
+        rounding = (errors + gamma(len(x)) * abs(pull)) @ abs(x) + TINY
+        fall, rise = (
+            SAFETY * float((slopes + expansion.slope_radius(reach)) @ moves + rounding)
+            for reach in (0 * moves, moves)
+        )
+        work = float(pull @ x)
+        if not math.isfinite(rise + work + expansion.high):
+            return Interval(None, None)
+        low = rational(expansion.low) + rational(work) - rational(fall)
+        low = max(low, ZERO) if all(term.base._is_gauge for term in self._terms) else low
+        return Interval(low, rational(expansion.high) + rational(work) + rational(rise))
+
     def _walls(self, point: Floats, radius: Floats) -> Walls:
         return Walls(self._terms, self._patterns, point[:-1], radius[:-1], self._allowance)
 
-    def _require_subgradients(self, errors: Floats, shares: list[float] | None = None) -> None:
+    def _require_subgradients(
+        self, errors: Floats, shares: list[float] | None = None, tied: float = math.inf
+    ) -> None:
         pull, pull_errors = self._pull
-        residual = SAFETY * (abs(self.expansion.slope[:-1] - pull) + pull_errors + errors)
-        moves = self._reduction.absorb(residual)
+        moves = self._reduction.absorb(
+            abs(self.expansion.slope[:-1] - pull) + pull_errors, errors, tied
+        )
         for k, share in enumerate(shares or []):
             # A point of the face moves by at most 2 * share / (1 - share) times its reach.
             moves[k] += 5 * share * self._terms[k].base._reach() if share < 0.25 else math.inf
@@ -199,7 +223,7 @@ def by_duals(
         else:
             known = attempt.expansion if np.array_equal(point, attempt.expansion.point) else None
             value, size = enclose_objective(loss, terms, point, known)
-            optimum = _enclose_optimum(terms, attempt.expansion, found)
+            optimum = attempt.optimum(found)
     except (Obstacle, TooCostlyError, OverflowError) as error:
         return _bounds_only(problem, witness, answer, error)
     pattern = gauge._compose(tuple(found.parts))
@@ -247,17 +271,6 @@ def enclose_objective(
     low, high = rational(expansion.low), rational(expansion.high)
     least, most = max(penalty.low, -penalty.high, ZERO), max(penalty.high, -penalty.low)
     return Interval(low + penalty.low, high + penalty.high), Interval(low + least, high + most)
-
-
-def _enclose_optimum(terms: tuple[Term, ...], expansion: Expansion, found: Located) -> Interval:
-    """The loss is convex, so it falls from the expansion's point by at most slope times move."""
-    moves = SAFETY * (abs(found.point - expansion.point) + found.radius)
-    change = SAFETY * float((abs(expansion.slope) + expansion.slope_radius(moves)) @ moves) + TINY
-    penalty = enclose_penalty(terms, found.point[:-1], found.radius[:-1])
-    if penalty.high is None or not math.isfinite(change + expansion.high):
-        return Interval(None, None)
-    low = max(rational(expansion.low) - rational(change), ZERO)
-    return Interval(low + penalty.low, rational(expansion.high) + rational(change) + penalty.high)
 
 
 def exact_objective(

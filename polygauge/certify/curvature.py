@@ -14,8 +14,9 @@ from polygauge.inputs import Floats
 from polygauge.linalg.cholesky import MAX_DIM, cholesky
 from polygauge.linalg.rows import Rows
 
-# Up to this many rows, a dense factor is quicker than finding a band.
-_ALWAYS_DENSE = 60
+# A dense factor is quicker than finding a band up to the first number of rows, and its bound on
+# rounding is as good up to the second.
+_DENSE_FIRST, _DENSE_ONLY = 250, 40
 
 
 def smallest_singular_value(gram: Floats, scaling: Floats, rows: int) -> float:
@@ -43,21 +44,22 @@ def smallest_singular_value_of_rows(rows: Rows) -> float:
     """Bound the smallest singular value of a matrix with rows of about unit length from below."""
     count, length = len(rows), int(rows.counts.max())
     spread = norm_bound(np.square(rows.error).sum())
-    if count <= _ALWAYS_DENSE or len(rows.data) > 0.2 * count * rows.width:
-        dense = np.zeros((count, 0)) if count > MAX_DIM else _touched_columns(rows)
-        gram = dense @ dense.T if dense.size else np.zeros((1, 1))
-        if not (gram.diagonal() > FLOOR).all():
-            return 0.0
-        scaling = 1 / np.sqrt(gram.diagonal())
-        smallest = smallest_singular_value(gram, scaling, length)
-    else:
+    smallest, scaling = 0.0, np.ones(1)
+    is_dense = len(rows.data) > 0.2 * count * rows.width
+    if count <= (MAX_DIM if is_dense else _DENSE_FIRST):
+        dense = _touched_columns(rows)
+        gram = dense @ dense.T
+        if (gram.diagonal() > FLOOR).all():
+            scaling = 1 / np.sqrt(gram.diagonal())
+            smallest = smallest_singular_value(gram, scaling, length)
+    if not smallest and not is_dense and count > _DENSE_ONLY:
         smallest, scaling = _smallest_in_band(rows.sparse(), length)
     return max(float(smallest / scaling.max() / SAFETY - spread), 0.0)
 
 
 def _touched_columns(rows: Rows) -> Floats:
-    columns, places = np.unique(rows.indices, return_inverse=True)
-    return Rows(rows.data, places, rows.indptr, len(columns)).dense()
+    places = (np.bincount(rows.indices) > 0).cumsum() - 1
+    return Rows(rows.data, places[rows.indices], rows.indptr, int(places[-1]) + 1).dense()
 
 
 def _smallest_in_band(matrix: sp.csr_array, length: int) -> tuple[float, Floats]:

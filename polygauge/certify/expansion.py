@@ -37,10 +37,14 @@ _WEIGHT_ROUNDINGS = 4
 
 
 class Ties(NamedTuple):
-    """Equations on c: it is a given move within ``offset``, plus any with ``rows @ c = 0``."""
+    """Equations on c: it is one given move, plus any with ``rows @ c = 0``.
+
+    The given move is ``scale`` times a vector whose norm is at most ``length``.
+    """
 
     rows: Rows
-    offset: Floats
+    scale: Floats
+    length: float
 
 
 class Enclosure(NamedTuple):
@@ -50,6 +54,7 @@ class Enclosure(NamedTuple):
     intercept_radius: float
     slope_radius: Floats  # on how far its negative gradient is from the expansion's slope
     descent: float  # on how much lower than at the point that function is there
+    tied_radius: float = math.inf  # on the norm of the ties' scale times U.T @ that slope error
 
 
 class Expansion(ABC):
@@ -162,15 +167,19 @@ class SeparableExpansion(Expansion):
         imbalance, error = self._imbalance(space, slope_error, pull)
         force = abs(imbalance) + error + pull_error
         radius = SAFETY * force / curvatures
+        tied_radius = math.inf
         if ties is not None:
             # Tied groups share their errors, in the norm that the curvature gives.
             tied = np.bincount(ties.rows.indices, minlength=space.dim).nonzero()[0]
-            roots, offset = np.sqrt(curvatures[tied]), ties.offset[tied]
-            move = norm_bound(np.square(force[tied] / roots).sum())
-            move += norm_bound(np.square(offset * roots).sum())
-            radius[tied] = SAFETY * (move / roots + offset)
+            roots, scale = np.sqrt(curvatures[tied]), ties.scale[tied]
+            stretch = SAFETY * float((roots * scale).max())
+            move = norm_bound(np.square(force[tied] / roots).sum()) + 2 * stretch * ties.length
+            radius[tied] = SAFETY * move / roots
+            errors = scale * space.totals(slope_error[space.members])[tied]
+            tied_radius = SAFETY * stretch * move + norm_bound(np.square(errors).sum())
         moves = abs(space.fill(np.zeros(len(self.point)), radius))
-        return Enclosure(radius, 0.0, self.slope_radius(moves), float(force @ radius) + FLOOR**2)
+        descent = float(force @ radius) + FLOOR**2
+        return Enclosure(radius, 0.0, self.slope_radius(moves), descent, tied_radius)
 
 
 class CoupledExpansion(Expansion):
@@ -227,8 +236,11 @@ class CoupledExpansion(Expansion):
         error += pull_error
         # Each column of Z = X U is no longer than this, and was summed with errors relative to it.
         lengths = space.totals(norms[space.members])
-        means, offset = np.zeros(space.dim), np.zeros(space.dim) if ties is None else ties.offset
-        residual_error = self._error + SAFETY * float(lengths @ offset)
+        means = np.zeros(space.dim)
+        offset = np.zeros(space.dim) if ties is None else ties.length * ties.scale
+        residual_error = self._error + (
+            norm_bound(np.square(lengths * offset).sum()) if ties else 0
+        )
         scaling, smallest = self._diagonal_curvature(space, lengths), 1.0
         if scaling is None:
             if space.dim > MAX_DIM:

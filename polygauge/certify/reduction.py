@@ -1,5 +1,7 @@
 """The equations that patterns put on x: how far their solutions and multipliers can move."""
 
+import math
+
 import numpy as np
 import scipy.linalg
 
@@ -92,21 +94,25 @@ class Reduction:
         if not len(self.ties):
             return None
         if heights is None:
-            return Ties(self.ties, np.zeros(self.space.dim))
+            return Ties(self.ties, self._column_scale, 0.0)
         values, errors = enclose_times(self.ties, heights, np.zeros(len(heights)))
         length = norm_bound(np.square(self._row_scale * (abs(values) + errors)).sum())
-        return Ties(self.ties, SAFETY * length / self._smallest * self._column_scale)
+        return Ties(self.ties, self._column_scale, SAFETY * length / self._smallest)
 
-    def absorb(self, residual: Floats) -> list[Floats]:
+    def absorb(self, known: Floats, radius: Floats, tied_radius: float = math.inf) -> list[Floats]:
         """Bound, term by term, a change of the duals within their faces that cancels a vector.
 
-        The vector is orthogonal to the pattern space, and at most ``residual`` in magnitude.
+        The vector is orthogonal to the pattern space, and at most ``known + radius`` in magnitude.
+        ``tied_radius`` is what an ``Enclosure`` knows of the second part.
         """
         rows, (whole, is_plain, roots) = self._rows, self._joined
-        changes = np.zeros(len(rows))
+        changes, residual = np.zeros(len(rows)), SAFETY * (known + radius)
         if len(self._general):
-            sums = self._column_scale * whole.totals(residual[whole.members])
-            length = norm_bound(np.square(sums).sum())
+            first, second = (
+                norm_bound(np.square(self._column_scale * whole.totals(part[whole.members])).sum())
+                for part in (known, radius)
+            )
+            length = first + (tied_radius if tied_radius < second else second)
             changes[self._general] = SAFETY * length / self._smallest * self._row_scale
             residual = SAFETY * (residual + rows.magnitudes.transposed(changes)) + TINY
         # Along a spanning tree of a component, what remains passes through no row more than once;

@@ -125,7 +125,7 @@ def _by_scaled_residual(terms: tuple[Term, ...], duals: Duals, expansion: Expans
         return []
     slope, radius = expansion.slope[:-1], enclosure.slope_radius[:-1]
     pull, errors = enclose_pull(terms, duals.values, duals.radii, size)
-    moves = reduction.absorb(SAFETY * (abs(slope - pull) + radius + errors))
+    moves = reduction.absorb(abs(slope - pull) + errors, radius, enclosure.tied_radius)
     for excess in 1e-13 * 4.0 ** np.arange(30):
         if duals.are_strictly_inside(moves, factor := 1 / (1 + float(excess))):
             return [

@@ -13,6 +13,9 @@ from polygauge.linalg.groups import Groups
 from polygauge.linalg.joining import join
 from polygauge.linalg.rows import Rows
 
+# Entries of the dense vertices that the minimum-norm method may come to hold.
+_LARGEST_CORRAL = 25_000_000
+
 
 class DirectProx(ABC):
     """A finite method for the prox of a sum of terms."""
@@ -56,8 +59,8 @@ def direct_prox(terms: tuple[Term, ...], size: int) -> DirectProx | None:
         if not any(term.base._ordered for term in terms):
             return _Fused.recognise(terms, Rows.stack(rows))
     base = terms[0].base
-    if len(terms) == 1 and base._is_maximum and len(rows[0]) * size <= 10 * len(rows[0].data) + 1e5:
-        return _Hull(float(base.scale) * base._weights[0], rows[0].dense())
+    if len(terms) == 1 and base._is_maximum and min(len(rows[0]), size) * size <= _LARGEST_CORRAL:
+        return _Hull(float(base.scale) * base._weights[0], rows[0])
     return None
 
 
@@ -178,12 +181,12 @@ def _share(loads: Floats, limits: Floats) -> Floats:
 class _Hull(DirectProx):
     """A multiple of the largest entry of ``V @ x``."""
 
-    def __init__(self, weight: float, matrix: Floats) -> None:
-        self._weight, self._matrix = weight, matrix
+    def __init__(self, weight: float, rows: Rows) -> None:
+        self._weight, self._rows = weight, rows
 
     def with_duals(self, v: Floats, step: float) -> tuple[Floats, list[Floats]]:
         scale = step * self._weight
-        nearest = nearest_point(v / scale, rows_oracle(self._matrix))
-        duals = np.zeros(len(self._matrix))
+        nearest = nearest_point(v / scale, rows_oracle(self._rows))
+        duals = np.zeros(len(self._rows))
         duals[nearest.names] = self._weight * nearest.weights
         return scale * nearest.residual + 0.0, [duals]

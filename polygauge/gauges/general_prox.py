@@ -22,4 +22,5 @@ def general_prox(terms: tuple[Term, ...], v: Floats, step: float) -> Floats:
         method = Lagrangian(quadratic, finite, start)
         return next(method.candidates(), None) or method.current
 
-    return Generation(terms, v / step).solve(solve_finite, v).x
+    with np.errstate(all="ignore"):
+        return Generation(terms, v / step).solve(solve_finite, v).x

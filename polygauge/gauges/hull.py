@@ -8,6 +8,9 @@ from numba import njit
 
 from polygauge.inputs import Floats, Ints
 from polygauge.linalg.hessian import add_rows, dot
+from polygauge.linalg.rows import Rows
+
+_BATCH_ENTRIES = 2_000_000
 
 
 class Nearest(NamedTuple):
@@ -51,13 +54,16 @@ def nearest_point(
             return Nearest(residual, corral[:count], names[:count], weights[:count])
 
 
-def rows_oracle(matrix: Floats) -> Callable[[Floats], tuple[Floats, Ints]]:
-    """Return ``best_vertices`` for the hull of a matrix's rows."""
-    batch = min(len(matrix), 20 + 2 * matrix.shape[1])
+def rows_oracle(
+    rows: Rows, row_scale: Floats | float = 1.0, column_scale: Floats | float = 1.0
+) -> Callable[[Floats], tuple[Floats, Ints]]:
+    """Return ``best_vertices`` for the hull of a matrix's rows, after a scaling of both ways."""
+    batch = min(len(rows), 20 + 2 * rows.width, 1 + _BATCH_ENTRIES // rows.width)
+    factors = np.broadcast_to(row_scale, len(rows))
 
     def best_vertices(x: Floats) -> tuple[Floats, Ints]:
-        best = (matrix @ x).argpartition(-batch)[-batch:]
-        return matrix[best], best
+        best = (rows.times(column_scale * x) * row_scale).argpartition(-batch)[-batch:]
+        return rows.take(best).dense() * column_scale * factors[best, None], best
 
     return best_vertices
 

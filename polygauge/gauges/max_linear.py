@@ -11,9 +11,6 @@ from polygauge.gauges.ordered_sum import OrderedSum
 from polygauge.gauges.term import Term
 from polygauge.linalg.rows import Rows
 
-# The test of the hull works on a dense copy.
-_MAX_ENTRIES = 500_000_000
-
 
 class MaxLinear(Gauge):
     """The gauge ``max(V @ x)``. It may be asymmetric, and may vanish on nonzero vectors.
@@ -60,14 +57,9 @@ def with_zero_row(rows: Rows) -> Rows:
 
 
 def _hull_holds_zero(rows: Rows) -> bool:
-    if len(rows) * rows.width > _MAX_ENTRIES:
-        raise ValueError(
-            f"V has shape {len(rows), rows.width}, too large to test whether the hull of its rows "
-            "holds 0; add a zero row, which needs no test"
-        )
     # Positive factors on columns and rows do not change the answer, so they take out the units.
-    matrix = rows.dense()
-    matrix /= np.sqrt(np.einsum("ij,ij->j", matrix, matrix)) + 1e-300
-    matrix /= np.sqrt(np.vecdot(matrix, matrix))[:, None] + 1e-300
-    nearest = nearest_point(np.zeros(rows.width), rows_oracle(matrix))
+    squares = rows.like(rows.data**2)
+    columns = 1 / np.sqrt(squares.transposed(np.ones(len(rows))) + 1e-300)
+    lengths = np.sqrt(squares.times(columns**2) + 1e-300)
+    nearest = nearest_point(np.zeros(rows.width), rows_oracle(rows, 1 / lengths, columns))
     return bool(np.linalg.norm(nearest.residual) <= 1e-14 * np.sqrt(rows.width + 8))

@@ -56,7 +56,7 @@ def exact_null_space(matrix: Numbers) -> Numbers:
 
 
 def null_space(rows: Rows) -> sp.csc_array:
-    """Return a basis of the null space: integers where floats hold them, else exact and rounded."""
+    """Return a basis of the null space: small integers if there are such, else exact and rounded."""
     untouched = np.setdiff1d(np.arange(rows.width), rows.indices)
     vectors = [Rows.picking(untouched, rows.width)]
     for lines, columns in components(rows, component_labels(rows)):
@@ -87,5 +87,6 @@ def rank(matrix: Numbers) -> int:
 
 def _small_integers(vector: Numbers) -> Numbers:
     whole = vector * math.lcm(*(int(entry.q) for entry in vector))
-    largest = max(abs(whole))
-    return rounded(whole if largest <= 2**53 else whole / largest)
+    bits = max(abs(whole)).height_bits()
+    # A power of two rounds nothing, and keeps the basis vectors of like lengths.
+    return rounded(whole if bits <= 20 else whole / 2**bits)

@@ -108,11 +108,9 @@ class NormalEquations:
         threshold = 1e-3 if len(long) else 0.0
         factor = splu(sp.csc_array(matrix), "MMD_AT_PLUS_A", threshold, options=options)
 
-        def solve(b: Floats) -> Floats:
-            padding = np.zeros((len(long), *b.shape[1:]))
-            return factor.solve(np.concatenate([b, padding]))[:size]
-
-        return solve
+        return lambda b: factor.solve(np.concatenate([b, np.zeros((len(long), *b.shape[1:]))]))[
+            :size
+        ]
 
     def _with_dense_rows(
         self, factor: Callable[..., Solve], diagonal: Floats, rows: Rows, weights: Floats
@@ -155,13 +153,9 @@ def _bandwidth(indices: Ints, indptr: Ints) -> int:
     """Return the most columns that a row spans, and at least 1."""
     width = 1
     for row in range(len(indptr) - 1):
-        lowest, highest = 2**32, 0
-        for entry in range(indptr[row], indptr[row + 1]):
-            lowest, highest = (
-                min(lowest, np.int64(indices[entry])),
-                max(highest, np.int64(indices[entry])),
-            )
-        width = max(width, highest - lowest + 1)
+        line = indices[indptr[row] : indptr[row + 1]]
+        if len(line):
+            width = max(width, int(line.max()) - int(line.min()) + 1)
     return width
 
 

@@ -213,5 +213,6 @@ class LeastSquares(Loss):
             if not factors[0].any():
                 raise ValueError("sample_weight is all zeros; give some observation a weight")
         if design is None:
-            design = sp.eye_array(len(y), format="csc")
+            places = np.arange(len(y) + 1)
+            design = sp.csc_array((np.ones(len(y)), places[:-1], places), shape=(len(y),) * 2)
         super().__init__((Squares(design, y, bool(intercept), X is None, factors),))

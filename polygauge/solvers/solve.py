@@ -111,7 +111,9 @@ def _prove(
     problem: Problem, start: Floats, answer: Floats | None, tol: float, budget: Budget
 ) -> Certificate:
     prove = prove_absolute if problem._is_absolute else prove_composite
-    return prove(problem, start, answer, tol, budget)
+    # An overflow in the search only costs a verdict: the checker takes nothing on trust.
+    with np.errstate(all="ignore"):
+        return prove(problem, start, answer, tol, budget)
 
 
 def _usable_start(problem: Problem, x: Floats) -> Floats:

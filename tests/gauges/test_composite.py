@@ -50,7 +50,7 @@ def test_prox_and_its_subgradient(g, formula):
 @each_gauge
 def test_polar(g, formula):
     inside = VECTORS[2] - pg.prox(g, VECTORS[2])
-    for s in VECTORS[0], 3 * inside, inside + g.subgradient(VECTORS[1]):
+    for s in VECTORS[0], 3 * inside, inside + 0.3 * g.subgradient(VECTORS[1]):
         z = cp.Variable(SIZE)
         expected = cp.Problem(cp.Maximize(s @ z), [formula(z) <= 1]).solve(cp.CLARABEL)
         assert g.polar(s) == pytest.approx(expected, rel=1e-6)
