@@ -1,7 +1,11 @@
 """Polyhedral penalties for cvxpy, with a fast solver that proves its answers."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from polygauge import testing
 from polygauge.api import solve, verify
-from polygauge.atoms import UnsupportedModelError, atom, owl, sorted_l1
+from polygauge.atoms import UnsupportedModelError, atom, max_linear, owa, owl, sorted_l1
 from polygauge.certify import Certificate, Verdict
 from polygauge.gauges import (
     L1,
@@ -14,6 +18,7 @@ from polygauge.gauges import (
     Pattern,
     SortedL1,
     TotalVariation,
+    all_patterns,
     differences,
     from_oracle,
     grid_edges,
@@ -21,6 +26,17 @@ from polygauge.gauges import (
 )
 from polygauge.problem import LeastSquares, Loss, Problem
 from polygauge.solvers import Solution, UnprovedWarning, project, prox
+
+if TYPE_CHECKING:
+    from polygauge.gauges.formula import from_sympy
+    from polygauge.gauges.to_formula import dual_vertices, to_sympy
+
+# SymPy takes a second to import, so these names load on first use.
+_LAZY = {
+    "dual_vertices": "polygauge.gauges.to_formula",
+    "from_sympy": "polygauge.gauges.formula",
+    "to_sympy": "polygauge.gauges.to_formula",
+}
 
 __all__ = [
     "L1",
@@ -41,15 +57,32 @@ __all__ = [
     "UnprovedWarning",
     "UnsupportedModelError",
     "Verdict",
+    "all_patterns",
     "atom",
     "differences",
+    "dual_vertices",
     "from_oracle",
+    "from_sympy",
     "grid_edges",
+    "max_linear",
+    "owa",
     "owl",
     "project",
     "prox",
     "solve",
     "sorted_l1",
+    "testing",
+    "to_sympy",
     "verify",
     "weights",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_LAZY[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})

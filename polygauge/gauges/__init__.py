@@ -1,6 +1,7 @@
 """What a penalty is: its value, polar, pattern and prox."""
 
 from polygauge.gauges import weights
+from polygauge.gauges.fan import all_patterns
 from polygauge.gauges.gauge import Gauge
 from polygauge.gauges.l1 import L1
 from polygauge.gauges.maps import differences, grid_edges
@@ -22,6 +23,7 @@ __all__ = [
     "Pattern",
     "SortedL1",
     "TotalVariation",
+    "all_patterns",
     "differences",
     "from_oracle",
     "grid_edges",
