@@ -8,7 +8,7 @@ demo: .venv/.dev
 	$(BIN)/python examples/diabetes.py
 
 test: .venv/.dev
-	$(BIN)/python -m pytest -q
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -24,8 +24,8 @@ from polygauge.gauges import (
     grid_edges,
     weights,
 )
-from polygauge.problem import LeastSquares, Loss, Problem
-from polygauge.solvers import Solution, UnprovedWarning, project, prox
+from polygauge.problem import AtMost, LeastSquares, Loss, Problem, Quadratic
+from polygauge.solvers import NoMinimiserWarning, Solution, UnprovedWarning, project, prox
 
 if TYPE_CHECKING:
     from polygauge.gauges.formula import from_sympy
@@ -42,6 +42,7 @@ __all__ = [
     "L1",
     "OWA",
     "OWL",
+    "AtMost",
     "Certificate",
     "FusedLasso",
     "Gauge",
@@ -49,8 +50,10 @@ __all__ = [
     "LeastSquares",
     "Loss",
     "MaxLinear",
+    "NoMinimiserWarning",
     "Pattern",
     "Problem",
+    "Quadratic",
     "Solution",
     "SortedL1",
     "TotalVariation",

@@ -7,7 +7,6 @@ import cvxpy as cp
 from polygauge import solvers
 from polygauge.atoms import read_problem
 from polygauge.certify import Certificate
-from polygauge.gauges.lagrangian import UnboundedError
 from polygauge.inputs import as_vector
 from polygauge.problem import Problem
 from polygauge.solvers import Solution
@@ -63,10 +62,7 @@ def solve(
     if start is not None:
         raise TypeError("start does not apply to a cvxpy problem; set its variable's value")
     problem.solve(method="polygauge", **options)
-    outcome = problem.solver_stats.extra_stats
-    if isinstance(outcome, UnboundedError):
-        raise outcome
-    return outcome
+    return problem.solver_stats.extra_stats
 
 
 def verify(

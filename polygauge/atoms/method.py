@@ -1,6 +1,5 @@
 """``prob.solve(method="polygauge")``."""
 
-import math
 import time
 from typing import Any
 
@@ -9,7 +8,6 @@ import numpy as np
 
 from polygauge.atoms.internals import register_method, store_results
 from polygauge.atoms.reader import read_problem
-from polygauge.gauges.lagrangian import UnboundedError
 from polygauge.solvers import solve
 
 _OPTIONS = ("tol", "max_iter", "time_limit", "verbose")
@@ -17,6 +15,8 @@ _STATUSES = {
     "optimal": cp.OPTIMAL,
     "max_iter": cp.USER_LIMIT,
     "time_limit": cp.USER_LIMIT,
+    "infeasible": cp.INFEASIBLE,
+    "unbounded": cp.UNBOUNDED,
     "stalled": cp.OPTIMAL_INACCURATE,
 }
 
@@ -55,25 +55,12 @@ def solve_method(prob: cp.Problem, *args: Any, warm_start: bool = True, **option
     if start is not None:
         start = reading.flattened(start) if np.isfinite(start).all() else None
     sign = -1 if isinstance(prob.objective, cp.Maximize) else 1
-    try:
-        solution = solve(reading.problem, start=start, **options)
-    except UnboundedError as error:
-        store_results(
-            prob,
-            cp.UNBOUNDED,
-            -sign * math.inf,
-            {},
-            setup_time=setup_time,
-            solve_time=time.perf_counter() - began - setup_time,
-            iterations=None,
-            extra_stats=error.with_traceback(None),
-        )
-        return prob.value
+    solution = solve(reading.problem, start=start, **options)
     store_results(
         prob,
         _STATUSES[solution.status],
         sign * solution.objective,
-        reading.by_variable(solution.x, solution.intercept),
+        {} if solution.x is None else reading.by_variable(solution.x, solution.intercept),
         setup_time=setup_time,
         solve_time=solution.solve_time,
         iterations=solution.iterations,

@@ -1,21 +1,28 @@
 """Products of a linear map with a vector that is known to within a radius."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
 from polygauge.certify.rounding import FLOOR, SAFETY, U
 from polygauge.gauges.term import Term
-from polygauge.inputs import Floats, Ints
+from polygauge.inputs import Floats, Ints, Numbers
 from polygauge.linalg.rows import Rows
 
 # Above all that can be lost to underflow in a sum of fewer than 2**40 products.
 TINY = FLOOR**2
 
 
-def enclose_times(rows: Rows | None, x: Floats, radius: Floats) -> tuple[Floats, Floats]:
-    """Enclose ``A @ (x ± radius)``, where no map is the identity."""
-    if rows is None:
-        return x, radius
+def lifted(point: Numbers, last: Any = 1.0) -> Numbers:
+    """Return a point with a constant in place of its intercept; maps take the vector (x, 1)."""
+    point = point.copy()
+    point[-1] = last
+    return point
+
+
+def enclose_times(rows: Rows, x: Floats, radius: Floats) -> tuple[Floats, Floats]:
+    """Enclose ``A @ (x ± radius)``."""
     values, errors = _times(rows.data, rows.error, rows.indices, rows.indptr, x, radius)
     return values, SAFETY * errors + TINY
 
@@ -26,14 +33,8 @@ def enclose_pull(
     """Enclose the sum over the terms of ``A.T @ (s ± radius)``."""
     total, errors = np.zeros(size), np.zeros(size)
     for term, s, radius in zip(terms, duals, radii, strict=True):
-        if term.map is None:
-            total += s
-            errors += radius + U * abs(total)
-        else:
-            rows = term.map
-            _add_transposed(
-                rows.data, rows.error, rows.indices, rows.indptr, s, radius, total, errors
-            )
+        rows = term.rows
+        _add_transposed(rows.data, rows.error, rows.indices, rows.indptr, s, radius, total, errors)
     return total, SAFETY * errors + TINY
 
 

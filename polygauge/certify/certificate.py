@@ -1,6 +1,7 @@
 """The result of a check."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from polygauge.certify.evidence import Verdict
 from polygauge.gauges import Pattern
@@ -19,6 +20,8 @@ class Certificate:
         Whether an exact minimiser has exactly ``pattern``, the pattern of x.
     unique : Verdict
         Whether there is just one minimiser.
+    feasible : Verdict
+        Whether x meets the constraints to ``tol``. That is part of being optimal.
     lower, upper : float
         Bounds on the optimal value F*.
     gap : float
@@ -29,6 +32,11 @@ class Certificate:
         What was checked.
     repaired : ndarray or None
         The coefficients of an exact minimiser, as floats with its pattern, if one was proved.
+    infeasible, unbounded : Verdict
+        Whether the problem is. If either is proved, ``ray`` shows it: multipliers, one entry for
+        each constraint, that combine them into ``1 <= 0``; or a direction of endless descent.
+    clashing : tuple of int
+        For an infeasible problem, the places of constraints that cannot hold together.
     assumptions : tuple of str
         What the proof takes on trust, beyond IEEE arithmetic.
 
@@ -57,6 +65,11 @@ class Certificate:
     _obstacle: str
     _advice: tuple[Ints | None, dict[int, Numbers]]
     assumptions: tuple[str, ...] = ()
+    feasible: Verdict = Verdict.PROVED
+    infeasible: Verdict = Verdict.UNDECIDED
+    unbounded: Verdict = Verdict.UNDECIDED
+    ray: Any = None
+    clashing: tuple[int, ...] = ()
 
     @property
     def _is_decided(self) -> bool:
@@ -64,11 +77,15 @@ class Certificate:
 
     def explain(self) -> str:
         """Return the verdicts and the bounds as text for people."""
+        if self.infeasible or self.unbounded:
+            return f"{self._headline()}\n  {self._obstacle}"
         lines = [
             self._headline(),
             f"  optimal value in [{self.lower!r}, {self.upper!r}]",
             f"  the answer is at most {_at_most(self.gap)} above it (tol {self.tol:g}, relative)",
         ]
+        if self.feasible is Verdict.REFUTED:
+            lines.insert(1, "  the answer breaks a constraint by more than the tolerance")
         if self.repaired is not None:
             lines.append(f"  an exact minimiser is within {_at_most(self.distance)} in every entry")
             if not (self.optimal and self.pattern_holds):
@@ -80,6 +97,8 @@ class Certificate:
         return "\n".join(lines)
 
     def _headline(self) -> str:
+        if self.infeasible or self.unbounded:
+            return f"{'infeasible' if self.infeasible else 'unbounded'}: proved"
         return f"optimal: {self.optimal}; pattern: {self.pattern_holds}; unique: {self.unique}"
 
     def __repr__(self) -> str:

@@ -14,6 +14,7 @@ from polygauge.certify.floating import by_enclosure
 from polygauge.certify.oracles import by_vertices
 from polygauge.certify.rational_loss import ALLOWANCE, TooCostlyError
 from polygauge.certify.rounding import FLOOR, gamma
+from polygauge.certify.values import feasibility
 from polygauge.inputs import Floats, as_floats, read_only
 from polygauge.problem import Problem
 from polygauge.rationals import nearest, rational, round_down, round_up
@@ -71,9 +72,9 @@ def _composite_stages(
 ) -> Iterator[Evidence]:
     """Yield what a proof with few exact steps shows, and then, if asked, a wholly exact one."""
     _require_duals(problem, witness)
-    prove = by_duals if problem.penalty._is_finite else by_vertices
+    prove = by_duals if problem._is_finite else by_vertices
     evidence = prove(problem, witness, answer, allowance, wholly_exact=False)
-    if evidence.minimiser is None and problem.penalty._is_finite:
+    if evidence.minimiser is None and problem._is_finite:
         yield evidence
         return
     if answer is None and evidence.minimiser is not None and evidence.minimiser.exact is None:
@@ -91,11 +92,12 @@ def _composite_stages(
 def _require_duals(problem: Problem, witness: Witness) -> None:
     """Refuse shapes that NumPy would broadcast, or that a kernel would read past."""
     shapes = []
-    for k, (base, _) in enumerate(problem.penalty._terms):
+    for k, (base, _) in enumerate(problem._terms):
         queries = witness.queries.get(k, ())
         if base._is_oracle and {np.shape(query) for query in queries} != {(base.size,)}:
             raise ValueError(f"the witness must have queries of {base.size} numbers for term {k}")
         shapes.append((len(queries) + 1 if base._is_oracle else base.size,))
+    shapes += [(term.base.size,) for c in problem.constraints for term in c.terms]
     duals = witness.duals
     if [np.shape(s) for s in duals] != shapes or not all(np.isfinite(s).all() for s in duals):
         raise ValueError(
@@ -116,7 +118,11 @@ def _as_point(problem: Problem, point: Floats, name: str) -> Floats:
 def _judge(problem: Problem, evidence: Evidence, tol: float) -> Certificate:
     answer, value, minimiser = evidence.answer, evidence.value, evidence.minimiser
     lower = evidence.optimum.low
-    upper = min((b for b in (evidence.optimum.high, value.high) if b is not None), default=None)
+    feasible, is_inside = (
+        feasibility(problem, answer, tol) if problem.constraints else (Verdict.PROVED, True)
+    )
+    uppers = evidence.optimum.high, value.high if is_inside else None
+    upper = min((bound for bound in uppers if bound is not None), default=None)
     size = evidence.size or value
     gap = None if value.high is None or lower is None else value.high - lower
 
@@ -135,9 +141,12 @@ def _judge(problem: Problem, evidence: Evidence, tol: float) -> Certificate:
 
     # A convex piecewise-quadratic function that is bounded below always has a minimiser.
     obstacle, optimal = evidence.obstacle, Verdict.UNDECIDED
-    if is_rounded or (gap is not None and gap <= rational(tol) * size.low):
+    misses = [gap, 0 if is_inside else None if upper is None or gap is None else upper - value.low]
+    if feasible and (
+        is_rounded or all(m is not None and m <= rational(tol) * size.low for m in misses)
+    ):
         optimal = Verdict.PROVED
-    elif upper is not None and _is_clearly_above(evidence, upper, tol):
+    elif feasible is Verdict.REFUTED or _is_clearly_off(evidence, lower, upper, tol):
         optimal = Verdict.REFUTED
     elif minimiser is not None and "too costly" not in obstacle:
         obstacle = "the answer misses the tolerance, but only by what rounding could explain"
@@ -160,19 +169,39 @@ def _judge(problem: Problem, evidence: Evidence, tol: float) -> Certificate:
         _method=evidence.method,
         _obstacle=obstacle,
         _advice=(evidence.advice, dict(evidence.missed)),
-        assumptions=evidence.assumptions,
+        assumptions=evidence.assumptions + _shifts(problem),
+        feasible=feasible,
+        infeasible=Verdict.UNDECIDED if upper is None and problem.constraints else Verdict.REFUTED,
+        unbounded=Verdict.UNDECIDED if lower is None else Verdict.REFUTED,
     )
 
 
-def _is_clearly_above(evidence: Evidence, upper: fmpq, tol: float) -> bool:
+def _shifts(problem: Problem) -> tuple[str, ...]:
+    return tuple(
+        f"P, which is singular up to rounding, stands for P + e * diag(P), for any e up to "
+        f"{form.shift:.1e} that makes it positive semidefinite"
+        for form in problem.loss._forms
+        if form.shift
+    )
+
+
+def _is_clearly_off(evidence: Evidence, lower: fmpq, upper: fmpq, tol: float) -> bool:
     """Say whether the answer misses the tolerance, by more than a rounded minimiser could.
 
-    Moving a minimiser by d costs at most ``2 * penalty(d) + 0.5 * ||X d||^2``. The margin over
-    ROUNDING also covers an intercept that was computed in floating point.
+    Moving a minimiser by d changes the value by at most ``extent`` times the relative size of d,
+    plus ``2 * penalty(d) + ||X d||^2``. The margin over ROUNDING also covers
+    an intercept that was computed in floating point.
     """
     value, minimiser, margin = evidence.value, evidence.minimiser, 1024 * ROUNDING
     size = (evidence.size or value).high
-    if size is None or value.low - upper <= rational(tol) * size:
+    if size is None:
+        return False
+    # A point that is slightly infeasible can also be too low.
+    misses = [
+        value.low - upper if upper is not None else 0,
+        lower - value.high if lower is not None else 0,
+    ]
+    if max(misses) <= rational(tol) * size:
         return False
     if minimiser is not None and minimiser.unique:
         least = abs(evidence.answer - minimiser.point) - 2 * minimiser.radius
@@ -182,4 +211,4 @@ def _is_clearly_above(evidence: Evidence, upper: fmpq, tol: float) -> bool:
     if not math.isfinite(move + evidence.extent):
         return False
     rounding = rational(margin) * (size + rational(evidence.extent)) + rational(move) ** 2
-    return bool(value.low - upper > rounding)
+    return bool(max(misses) > rounding)

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from flint import fmpq
 
 from polygauge.certify.evidence import Obstacle
 from polygauge.certify.rational_loss import Allowance, RationalLoss, solve_system
-from polygauge.gauges.block_pattern import BlockPattern
-from polygauge.gauges.term import Term
+from polygauge.certify.system import System
 from polygauge.inputs import Floats, Ints, Numbers
 from polygauge.linalg.elimination import component_labels, components, rank
 from polygauge.linalg.groups import Groups
@@ -21,7 +21,8 @@ from polygauge.rationals import ZERO, rationals, zeros
 class Settled(NamedTuple):
     """An exact stationary point, on the groups that were asked for and all that they touch."""
 
-    heights: Numbers  # by group, with the intercept last; 0 where not solved
+    heights: Numbers  # by group, then the constant 1; 0 where not solved
+    intercept: fmpq
     is_solved: np.ndarray  # by group
     multipliers: Numbers  # of the rows: the negative gradient is ``pull + rows.T @ multipliers``
     is_only: bool  # whether the equations have no other solution
@@ -30,21 +31,13 @@ class Settled(NamedTuple):
 class Closure:
     """The smooth problem that the objective is on the closure of one cone."""
 
-    def __init__(
-        self,
-        loss: Loss,
-        terms: tuple[Term, ...],
-        patterns: list[BlockPattern],
-        space: Groups,
-        point: Floats,
-        allowance: Allowance,
-    ) -> None:
-        self._loss, self._terms, self._patterns = loss, terms, patterns
-        self._space, self._point, self._allowance = space, point, allowance
+    def __init__(self, loss: Loss, system: System, point: Floats, allowance: Allowance) -> None:
+        self._loss, self._terms, self._patterns = loss, system.terms, system.patterns
+        self._space, self._point, self._allowance = system.reduction.space, point, allowance
 
-    def settle(self, rows: Rows, wanted: np.ndarray) -> Settled:
-        """Minimise subject to ``rows @ heights == 0``. Where there is a choice, nothing moves."""
-        loss, dim = self._loss, self._space.dim
+    def settle(self, affine: Rows, wanted: np.ndarray) -> Settled:
+        """Minimise subject to ``affine @ heights == 0``. Where there is a choice, nothing moves."""
+        loss, dim, rows = self._loss, self._space.dim, affine.narrowed()
         labels = component_labels(rows) if loss._is_separable else np.zeros(dim, np.int64)
         is_solved = np.isin(labels, labels[wanted]) if loss._is_separable else np.ones(dim, bool)
         chosen = is_solved.nonzero()[0]
@@ -53,9 +46,9 @@ class Closure:
         exact, local, point = self._exact_loss(space)
         force = local.sums(exact.slope(point, local.members))
         force[: space.dim] -= self._pull(space)
-        heights, multipliers = zeros(dim + 1), zeros(len(rows))
-        places = np.append(chosen, dim)[: local.dim]
-        heights[places] = local.heights(point)
+        heights, multipliers = zeros(dim + 2), zeros(len(rows))
+        places = np.append(chosen, dim + 1)[: local.dim]
+        heights[places], heights[dim] = local.heights(point), ZERO + 1
 
         def solve(hessian: Numbers, lines: Ints, columns: Ints) -> bool:
             if not len(columns):
@@ -64,7 +57,7 @@ class Closure:
             order = len(columns) + len(lines)
             self._allowance.spend_on_system(order, order, np.append(hessian.diagonal(), block[:1]))
             system = np.block([[hessian, block.T], [block, zeros((len(lines), len(lines)))]])
-            slack = -rows.take(lines).exact_times(heights)
+            slack = -affine.take(lines).exact_times(heights)
             step = solve_system(system, np.concatenate([force[columns], slack]))
             if not step.is_solution:
                 raise Obstacle("the objective has no minimum on the pattern space")
@@ -75,7 +68,7 @@ class Closure:
 
         if not loss._is_separable:
             is_only = solve(exact.hessian(local), rows.counts.nonzero()[0], np.arange(local.dim))
-            return Settled(heights, is_solved, multipliers, is_only)
+            return Settled(heights[:-1], heights[-1], is_solved, multipliers, is_only)
         curvatures, is_only = exact.ridge(local), True
         is_alone = np.ones(space.dim, bool)
         for lines, groups in components(rows, labels):
@@ -89,7 +82,9 @@ class Closure:
             raise Obstacle("the objective has no minimum on the pattern space")
         moving = is_alone & ~is_flat
         heights[chosen[moving]] += force[moving] / curvatures[moving]
-        return Settled(heights, is_solved, multipliers, is_only and not is_flat.any())
+        return Settled(
+            heights[:-1], heights[-1], is_solved, multipliers, is_only and not is_flat.any()
+        )
 
     def _exact_loss(self, space: Groups) -> tuple[RationalLoss, Groups, Numbers]:
         """Return the loss, the space and the point; only the members' part, if it separates."""
@@ -104,20 +99,26 @@ class Closure:
             )
             for p in loss._pieces
         )
+        picked = Groups(members, np.ones_like(members), np.arange(len(members) + 1))
+        tilt = None if loss._tilt is None else loss._tilt @ picked.rows(loss.size)
         local = space._replace(members=np.arange(len(members)))
         point = rationals(np.append(self._point[members], 0.0))
-        return RationalLoss(Loss(tuple(pieces)), self._allowance), local, point
+        return (
+            RationalLoss(Loss(tuple(pieces), (), tilt, len(members)), self._allowance),
+            local,
+            point,
+        )
 
     def _pull(self, space: Groups) -> Numbers:
         """Return the gradient of the penalty along the groups, from one vertex of each face."""
-        pull, basis = zeros(space.dim), space.rows(self._loss.size)
+        pull, basis = zeros(space.dim), space.rows(self._loss.size + 1)
         for term, pattern in zip(self._terms, self._patterns, strict=True):
             face, blocks = pattern._face, pattern._space
             weighted = np.arange(len(blocks.members))
             if not face.offset:
                 weighted = weighted[face.weights[weighted] != 0]
             picks = Rows.picking(blocks.members[weighted], pattern.size, blocks.signs[weighted])
-            rows = (picks if term.map is None else picks @ term.map) @ basis
+            rows = picks @ term.rows @ basis
             used = rows.counts.nonzero()[0]
             self._allowance.spend(3 * len(rows.data))
             pull += rows.take(used).exact_transposed(face.exact_weights(weighted[used]))

@@ -77,12 +77,39 @@ class Expansion(ABC):
             errors += float(weights @ error**2) if weights.max() <= HEAVIEST else math.inf
         # The length of a sum over all rows, with the operations that come before and after it.
         self._extra = len(loss._pieces) + _WEIGHT_ROUNDINGS + 2
-        self._rows = max(len(piece.y) for piece in loss._pieces)
+        self._rows = max((len(piece.y) for piece in loss._pieces), default=0)
         # The computed residual, and its distance from the true one, in the weighted norm.
         self._norm, self._error = norm_bound(padded), norm_bound(errors)
         slack = gamma(self._rows + self._extra) * self._norm * self._norm
         slack = SAFETY * (slack + self._error * (2 * self._norm + self._error))
         self.low, self.high = max((value - slack) / 2, 0.0), (value + slack) / 2
+        self._tilt = None if loss._is_sum_of_squares else self._add_forms_and_tilt()
+
+    def _add_forms_and_tilt(self) -> tuple[Floats, Floats]:
+        """Add their value, and return their gradient with its error, for every allowed shift."""
+        loss, x, support = self._loss, self.point[:-1], self._columns
+        curved, errors = np.zeros((2, len(x)))
+        for form in loss._forms:
+            product, sizes = accurate_product(DenseBlock(form.matrix[support]), x[support])
+            rounding = gamma_compensated(len(support)) + gamma(len(loss._forms) + 4)
+            curved += float(form.scale) * product
+            shift = form.shift * form.matrix.diagonal() * abs(x)
+            # The symmetric part of a matrix may have underflowed.
+            errors += float(form.scale) * (rounding * sizes + shift + 2.0**-1000 * abs(x).sum())
+        if loss._tilt is not None:
+            errors[loss._tilt.indices] += loss._tilt.errors
+        errors = SAFETY * (errors + U * abs(loss._linear)) + FLOOR**2
+        value = float((curved / 2 + loss._linear) @ x)
+        slack = float((errors + gamma(len(x) + 2) * (abs(curved) + abs(loss._linear))) @ abs(x))
+        slack = SAFETY * (slack + 2 * U * (self.high + abs(value))) + FLOOR**2
+        self.low, self.high = self.low + (value - slack), self.high + (value + slack)
+        return np.append(curved + loss._linear, 0.0), np.append(errors, 0.0)
+
+    def _tilted(self, slope: Floats, errors: Floats) -> tuple[Floats, Floats]:
+        if self._tilt is None:
+            return slope, errors
+        slope = slope - self._tilt[0]
+        return slope, errors + self._tilt[1] + U * abs(slope)
 
     def _residual(self, piece: Squares) -> tuple[Floats, Floats]:
         """Return the residual of a piece, and a bound on the error of each entry."""
@@ -143,7 +170,7 @@ class SeparableExpansion(Expansion):
             slope[:-1] += piece.row_weights * residual
             error[:-1] += _padded_weights(piece) * abs(residual)
             curvature[:-1] += piece.row_weights
-        return slope, gamma(self._extra) * error + FLOOR**2, curvature
+        return *self._tilted(slope, gamma(self._extra) * error + FLOOR**2), curvature
 
     @property
     def slope(self) -> Floats:
@@ -202,6 +229,8 @@ class CoupledExpansion(Expansion):
             if self._error == math.inf:  # heavy rows magnify an underflow of X**2 beyond FLOOR
                 squares += weights.sum() * 2.0**-1074
         slope[self._columns] = accurate
+        for form in self._loss._forms:
+            squares[:-1] += float(form.scale) * form.matrix.diagonal()
         norms = norm_bound(squares)
         # By Cauchy-Schwarz, the terms of each product add up to at most norms * self._norm.
         errors = (gamma(self._rows + self._extra) * self._norm) * norms
@@ -209,6 +238,7 @@ class CoupledExpansion(Expansion):
         underflow = U * U * self._norm * norms[self._columns]
         errors[self._columns] = small * magnitudes + underflow
         errors[-1] = small * self._norm * norms[-1]
+        slope, errors = self._tilted(slope, errors)
         return slope, norms, errors
 
     @property
@@ -248,7 +278,7 @@ class CoupledExpansion(Expansion):
             hessian, means = self._hessian(space)
             rows, blur = self._rows + self._extra, np.zeros(len(hessian))
             if ties is not None:
-                blur[: space.dim] = _add_ties(hessian, ties.rows)
+                blur[: space.dim] = _add_ties(hessian, ties)
                 rows += len(ties.rows)
             if self._loss.has_intercept:
                 # The same space, spanned by the intercept and by columns less their means.
@@ -262,7 +292,17 @@ class CoupledExpansion(Expansion):
             spread = norm_bound(np.square(lengths * scaling).sum())
             drift = gamma(int(space.sizes.max(initial=0)) + self._extra) * spread
             drift += 0 if ties is None else norm_bound(np.square(blur * scaling).sum())
-            smallest = smallest_singular_value(hessian, scaling, rows) - drift
+            smallest = smallest_singular_value(hessian, scaling, rows)
+            if self._loss._forms:
+                # A form has no factor to perturb, so its errors come off the eigenvalue.
+                sums = gamma(
+                    2 * int(space.sizes.max(initial=0)) + self._extra + len(self._loss._forms)
+                )
+                shift = max(form.shift for form in self._loss._forms)
+                smallest = math.sqrt(
+                    max(smallest**2 - SAFETY * (sums + shift) * spread**2, 0) / SAFETY
+                )
+            smallest -= drift
             if not smallest > drift:
                 return None
         # Z (c* - c) is the sum of two parts: one answers the imbalance, the other is a projection
@@ -272,7 +312,7 @@ class CoupledExpansion(Expansion):
         radius = (SAFETY * move / smallest) * scaling
         shift = radius[space.dim :].sum() + abs(means) @ radius[: space.dim]
         slope_radius = self._slope_radius(move)
-        if self._loss.has_intercept and move > 2.0**-36 * self._norm:
+        if self._loss.has_intercept and not self._loss._forms and move > 2.0**-36 * self._norm:
             slope_radius = np.minimum(slope_radius, self._centred_slope_radius(move))
         radius = radius[: space.dim] + SAFETY * offset
         return Enclosure(radius, SAFETY * float(shift), slope_radius, move * move)
@@ -327,21 +367,29 @@ class CoupledExpansion(Expansion):
             inner = block.gram() if inner is None else inner + block.gram()
             if piece.has_intercept:
                 border, corner = border + block.transposed(roots), corner + float(roots @ roots)
+        inner = np.zeros((dim, dim)) if inner is None else inner
+        for form in self._loss._forms:
+            half = DenseBlock(form.matrix[space.members]).merged(space).columns
+            inner += float(form.scale) * DenseBlock(half.T[space.members]).merged(space).columns
         if not shifted:
-            return np.asarray(inner), means
+            return inner, means
         hessian = np.empty((dim + 1, dim + 1))
         hessian[:dim, :dim], hessian[dim, dim] = inner, corner
         hessian[dim, :dim] = hessian[:dim, dim] = border
         return hessian, means
 
 
-def _add_ties(hessian: Floats, ties: Rows) -> Floats:
+def _add_ties(hessian: Floats, given: Ties) -> Floats:
     """Add rows that vanish on the space, so that only the curvature there counts.
 
     Returns, column by column, a bound on the norm of the error in what was added.
     """
-    curvatures = hessian.diagonal()[: ties.width]
-    curvatures = np.maximum(curvatures, 2.0**-40 * curvatures.max() + FLOOR)
+    # Any weights are right. These make the rows about as stiff as the loss, also where it is flat.
+    ties, units = given.rows, np.where(given.scale > 0, given.scale, 1.0) ** 2
+    curvatures = hessian.diagonal()[: ties.width] * units
+    curved = curvatures[(given.scale > 0) & (curvatures > FLOOR)]
+    usual = float(np.exp(np.log(curved).mean())) if len(curved) else hessian.diagonal().max() or 1.0
+    curvatures = np.where(curvatures > 2.0**-30 * usual, curvatures, usual) / units
     factors = 1 / np.sqrt(ties.like(ties.data**2).times(1 / curvatures) + FLOOR**2)
     scaled = Rows.picking(np.arange(len(ties)), len(ties), factors) @ ties
     add_outers(scaled.data, scaled.indices, scaled.indptr, np.ones(len(ties)), hessian)

@@ -4,32 +4,33 @@ That problem lies below the true one. So its optimum is a lower bound; and a min
 oracles find no better vertex minimises the true one too, and is the only one if it is so there.
 """
 
-import math
+import contextlib
 
 import numpy as np
 
-from polygauge.certify.composite import by_duals, enclose_objective, exact_objective
+from polygauge.certify.balls import lifted
+from polygauge.certify.composite import by_duals
 from polygauge.certify.evidence import Evidence, Interval, Minimiser, Verdict, Witness
 from polygauge.certify.rational_loss import Allowance, TooCostlyError
-from polygauge.gauges import Gauge
+from polygauge.certify.values import enclose_objective, exact_objective
 from polygauge.gauges.term import Term
 from polygauge.inputs import Floats, Numbers
 from polygauge.problem import Problem
-from polygauge.rationals import ZERO, matmul, rationals, round_up
+from polygauge.rationals import ZERO, matmul, rationals
 
 
 def by_vertices(
     problem: Problem, witness: Witness, answer: Floats | None, allowance: float, wholly_exact: bool
 ) -> Evidence:
     """Ask each oracle at the witness's queries, and prove what those vertices allow."""
-    gauge, terms = problem.penalty, problem.penalty._terms
+    gauge, terms = problem.penalty, problem._terms
     oracles = [k for k, term in enumerate(terms) if term.base._is_oracle]
     vertices = {k: _vertices(terms[k], list(witness.queries[k])) for k in oracles}
     finite = tuple(
         t.base._finite(vertices[k], t.map) if k in vertices else t for k, t in enumerate(terms)
     )
     is_exact = all(terms[k].base._source.is_exact for k in oracles)
-    below = Problem(problem.loss, Gauge(gauge.size, finite))
+    below = problem._with_terms(finite)
     evidence = by_duals(below, witness, answer, allowance, is_exact and allowance > 0)
     if evidence.minimiser is None and evidence.advice is None and is_exact:
         evidence = by_duals(below, witness, answer, allowance, wholly_exact=False)
@@ -38,21 +39,15 @@ def by_vertices(
     # At the answer, each oracle is the one vertex that it returns there.
     exact_point = rationals(point)
     tangents = tuple(
-        t.base._finite(_vertices(t, [t.rows.exact_times(exact_point)]), t.map)
+        t.base._finite(_vertices(t, [t.rows.exact_times(lifted(exact_point, ZERO + 1))]), t.map)
         if k in vertices
         else t
         for k, t in enumerate(terms)
     )
-    value, size = enclose_objective(problem.loss, tangents, point)
+    value, size, extent = enclose_objective(problem.loss, tangents, point)
     if wholly_exact:
-        try:
+        with contextlib.suppress(TooCostlyError):
             value, size = exact_objective(problem.loss, tangents, exact_point, Allowance(allowance))
-        except TooCostlyError:
-            wholly_exact = False
-
-    # The oracle's other vertices are unknown, so rounding is judged by the objective's slope here.
-    reach = float(evidence.norms @ abs(point)) * math.sqrt(2 * round_up(size.high or ZERO))
-    extent = Gauge(gauge.size, tangents)._extent(point[:-1]) + reach
 
     minimiser, missed, obstacle = None, {}, evidence.obstacle
     if not is_exact:
@@ -60,7 +55,7 @@ def by_vertices(
     elif found is not None and found.exact is None:
         obstacle = "exact arithmetic, which an oracle needs, is too costly"
     elif found is not None and found.exact is not None:
-        arguments = {k: terms[k].rows.exact_times(found.exact) for k in oracles}
+        arguments = {k: terms[k].rows.exact_times(lifted(found.exact, ZERO + 1)) for k in oracles}
         missed = {k: z for k, z in arguments.items() if _is_beaten(terms[k], vertices[k], z)}
         obstacle = "the oracle has a better vertex at the minimiser found" if missed else obstacle
         if not missed:

@@ -26,7 +26,7 @@ class TooCostlyError(Exception):
     """Exact arithmetic would exceed its allowance."""
 
     def __str__(self) -> str:
-        return "exact arithmetic is too costly"
+        return str(self.args[0]) if self.args else "exact arithmetic is too costly"
 
 
 class Allowance:
@@ -64,6 +64,27 @@ class RationalLoss:
         self.spend(sum(len(piece.y) for piece in loss._pieces) * 3)
         self._pieces = [_RationalPiece(piece) for piece in loss._pieces]
         self._coupled = [piece for piece in self._pieces if not piece.is_separable]
+        self._forms, self._tilt = loss._forms, zeros(loss.size + 1)
+        self._is_tilted = not loss._is_sum_of_squares
+        if any(form.shift for form in loss._forms):
+            raise TooCostlyError("P is singular, and known only to within a shift of its diagonal")
+        if loss._tilt is not None:
+            self._tilt[:-1] = loss._tilt.exact_dense()[0]
+
+    def _form_block(self, rows: Ints, columns: Ints) -> Numbers:
+        """Return a block of the forms' Hessian, which is 0 for the intercept."""
+        block = zeros((len(rows), len(columns)))
+        for form in self._forms:
+            self.spend(3 * block.size)
+            places = np.ix_(rows < self._size, columns < self._size)
+            picks = np.ix_(rows[rows < self._size], columns[columns < self._size])
+            both = rationals(form.given[picks]) + rationals(form.given.T[picks])
+            block[places] += both * (rational(form.scale) / 2)
+        return block
+
+    def _form_slope(self, point: Numbers, columns: Ints) -> Numbers:
+        support = (point != 0).nonzero()[0] if self._forms else columns[:0]
+        return -matmul(self._form_block(columns, support), point[support])
 
     def _columns(self, piece: "_RationalPiece", columns: Ints) -> Numbers:
         self.spend((len(piece.y) + 10) * len(columns) * 2)
@@ -81,11 +102,18 @@ class RationalLoss:
     def value(self, point: Numbers) -> fmpq:
         """Return the loss."""
         pairs = zip(self._pieces, self._residuals(point), strict=True)
-        return sum((matmul((piece.weights * r)[None], r)[0] for piece, r in pairs), ZERO) / 2
+        total = sum((matmul((piece.weights * r)[None], r)[0] for piece, r in pairs), ZERO) / 2
+        if self._is_tilted:
+            support = (point != 0).nonzero()[0]
+            rates = self._tilt[support] - self._form_slope(point, support) / 2
+            total += sum(rates * point[support], ZERO)
+        return total
 
     def slope(self, point: Numbers, columns: Ints) -> Numbers:
         """Return the negative gradient at the given coordinates, and 0 elsewhere."""
         slope = zeros(self._size + 1)
+        if self._is_tilted:
+            slope[columns] = self._form_slope(point, columns) - self._tilt[columns]
         for piece, residual in zip(self._pieces, self._residuals(point), strict=True):
             if piece.is_separable:
                 slope[columns] += np.append(piece.weights * residual, ZERO)[columns]
@@ -108,6 +136,11 @@ class RationalLoss:
         for piece in self._coupled:
             merged = self._merged(piece, space)
             matrix += matmul(merged * piece.weights, merged.T)
+        if self._forms:
+            half = space.totals(
+                self._form_block(space.members, space.members) * space.signs[:, None]
+            )
+            matrix += space.totals(half.T * space.signs[:, None])
         return matrix
 
     def _merged(self, piece: "_RationalPiece", space: Groups) -> Numbers:

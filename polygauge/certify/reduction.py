@@ -11,52 +11,55 @@ from polygauge.certify.evidence import Obstacle
 from polygauge.certify.expansion import Ties
 from polygauge.certify.rational_loss import Allowance
 from polygauge.certify.rounding import SAFETY, norm_bound
-from polygauge.gauges.block_pattern import BlockPattern
-from polygauge.gauges.term import Term
 from polygauge.inputs import Floats, Ints
 from polygauge.linalg.elimination import MAX_ENTRIES, rank
+from polygauge.linalg.groups import Groups
 from polygauge.linalg.joining import join
 from polygauge.linalg.rows import Rows
 
+_INCONSISTENT = "the pattern's equations are nearly, but not exactly, dependent"
+
 
 class Reduction:
-    """The pattern space ``{x : B x = 0}``, where B stacks the equalities of each term.
+    """The solutions of ``B @ (x, 1) = 0``, where B stacks some selectors, each times a map.
 
-    Plain rows (x[i] = 0, x[i] = ±x[j]) give an exact basis U. Of the other rows, times U, an
-    independent set M is kept, and the rest are proved to depend on it. The pattern space is then
-    ``{space @ c : ties @ c = 0}``.
+    Plain rows (x[i] = c, x[i] = ±x[j]) give an exact ``basis`` for the vectors (x, 1): ``space``,
+    then ``anchor``. Of the other rows, times that, an independent set ``ties`` is kept, and the
+    rest are proved to depend on it, constants included.
     """
 
-    def __init__(
-        self, terms: tuple[Term, ...], patterns: list[BlockPattern], size: int, allowance: Allowance
-    ) -> None:
-        self._selectors = [pattern._equalities for pattern in patterns]
-        pairs = zip(self._selectors, terms, strict=True)
-        parts = [selector if t.map is None else selector @ t.map for selector, t in pairs]
-        self._rows = Rows.stack(parts or [Rows.empty(size)])
-        self._joined = join(self._rows)
-        self.space = whole = self._joined.space
-        self.ties = Rows.empty(whole.dim)
+    def __init__(self, equations: list[tuple[Rows, Rows]], size: int, allowance: Allowance) -> None:
+        self._selectors = [selector for selector, _ in equations]
+        self._rows = Rows.stack([a @ b for a, b in equations] or [Rows.empty(size + 1)])
+        self._joined = join(self._rows, has_unit=True)
+        self.space, self.anchor = self._joined.space, self._joined.anchor
+        self.basis = _basis(self.space, self.anchor)
+        self.ties = Rows.empty(self.basis.width)
         self._general = (~self._joined.is_plain).nonzero()[0]
-        if len(self._general):
-            reduced = self._rows.take(self._general) @ whole.rows(size)
-            try:
-                kept = self._keep_independent(reduced, allowance)
-            except Obstacle:
-                if not reduced.is_blurred:
-                    raise
-                # A row that cancels exactly must not be taken for an equation.
-                allowance.spend(20 * len(reduced.data))
-                reduced = reduced.sharpened()
-                kept = self._keep_independent(reduced, allowance)
-            self._general, self.ties = self._general[kept], reduced.take(kept)
-        if len(self._general) and len(self._general) == len(self._touched):
-            # As many independent equations as unknowns: these groups are exactly 0.
-            self.space = whole.take(np.delete(np.arange(whole.dim), self._touched))
-            self.ties = Rows.empty(self.space.dim)
+        if not len(self._general):
+            return
+        reduced = self._rows.take(self._general) @ self.basis
+        try:
+            kept = self._keep_independent(reduced, allowance)
+        except Obstacle:
+            if not reduced.is_blurred:
+                raise
+            # A row that cancels exactly must not be taken for an equation.
+            allowance.spend(20 * len(reduced.data))
+            reduced = reduced.sharpened()
+            kept = self._keep_independent(reduced, allowance)
+        self._general, self.ties = self._general[kept], reduced.take(kept)
+        if 0 < len(kept) == len(self._touched) and self.ties.indices.max() < self.space.dim:
+            # As many independent equations as unknowns, and no constants: these groups are 0.
+            self.space = self.space.take(np.delete(np.arange(self.space.dim), self._touched))
+            self.basis = _basis(self.space, self.anchor)
+            self.ties = Rows.empty(self.basis.width)
 
-    def _keep_independent(self, reduced: Rows, allowance: Allowance) -> Ints:
+    def _keep_independent(self, whole: Rows, allowance: Allowance) -> Ints:
+        reduced = whole.narrowed()
         kept = reduced.counts.nonzero()[0]
+        if len(kept) < np.count_nonzero(whole.counts):
+            raise Obstacle(_INCONSISTENT)
         if not len(kept):
             return kept
         # Scaling by powers of two takes out the units, and rounds nothing.
@@ -83,10 +86,13 @@ class Reduction:
         self._smallest = bound(chosen) if len(chosen) else 0.0
         if not self._smallest > 0:
             raise Obstacle("the pattern's equations are too close to dependent")
-        if len(chosen) < len(self._touched):
+        has_constants = len(whole.data) > len(reduced.data)
+        if len(chosen) < len(self._touched) + has_constants:
             allowance.spend(dense.size * (2 + 0.002 * len(chosen)))
-            if rank(reduced.take(kept).exact_dense(self._touched)) > len(chosen):
-                raise Obstacle("the pattern's equations are nearly, but not exactly, dependent")
+            if rank(whole.take(kept).exact_dense(np.append(self._touched, reduced.width))) > len(
+                chosen
+            ):
+                raise Obstacle(_INCONSISTENT)
         return chosen
 
     def ties_at(self, heights: Floats | None) -> Ties | None:
@@ -94,18 +100,20 @@ class Reduction:
         if not len(self.ties):
             return None
         if heights is None:
-            return Ties(self.ties, self._column_scale, 0.0)
-        values, errors = enclose_times(self.ties, heights, np.zeros(len(heights)))
+            return Ties(self.ties.narrowed(), self._column_scale, 0.0)
+        values, errors = enclose_times(
+            self.ties, np.append(heights, 1.0), np.zeros(len(heights) + 1)
+        )
         length = norm_bound(np.square(self._row_scale * (abs(values) + errors)).sum())
-        return Ties(self.ties, self._column_scale, SAFETY * length / self._smallest)
+        return Ties(self.ties.narrowed(), self._column_scale, SAFETY * length / self._smallest)
 
     def absorb(self, known: Floats, radius: Floats, tied_radius: float = math.inf) -> list[Floats]:
-        """Bound, term by term, a change of the duals within their faces that cancels a vector.
+        """Bound, for each map, a combination of its selector's rows; together they cancel a vector.
 
         The vector is orthogonal to the pattern space, and at most ``known + radius`` in magnitude.
         ``tied_radius`` is what an ``Enclosure`` knows of the second part.
         """
-        rows, (whole, is_plain, roots) = self._rows, self._joined
+        rows, (whole, is_plain, roots, _) = self._rows, self._joined
         changes, residual = np.zeros(len(rows)), SAFETY * (known + radius)
         if len(self._general):
             first, second = (
@@ -119,10 +127,20 @@ class Reduction:
         # or twice, where a cycle of odd sign holds the component at 0.
         plain = (is_plain & (rows.counts > 0)).nonzero()[0]
         firsts, totals = rows.indptr[plain], np.bincount(roots, residual, len(roots))
+        firsts += rows.indices[firsts] == len(roots) - 1  # the entry that is not the constant
         changes[plain] = 2 * SAFETY * totals[roots[rows.indices[firsts]]] / abs(rows.data[firsts])
         pieces = np.split(changes + TINY, np.cumsum([len(s) for s in self._selectors])[:-1])
         pairs = zip(self._selectors, pieces, strict=False)
         return [SAFETY * selector.magnitudes.transposed(piece) for selector, piece in pairs]
+
+
+def _basis(space: Groups, anchor: Floats) -> Rows:
+    factors = space.fill(anchor.copy(), np.ones(space.dim))
+    columns = np.full(len(anchor), space.dim)
+    columns[space.members] = np.arange(space.dim).repeat(space.sizes)
+    is_entry = factors != 0
+    indptr = np.concatenate([[0], is_entry.cumsum()])
+    return Rows(factors[is_entry], columns[is_entry], indptr, space.dim + 1)
 
 
 def _unit_scale(squares: Floats) -> Floats:

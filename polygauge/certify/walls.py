@@ -8,6 +8,7 @@ import numpy as np
 from polygauge.certify.balls import enclose_times
 from polygauge.certify.rational_loss import Allowance
 from polygauge.gauges.block_pattern import BlockPattern
+from polygauge.gauges.indicator import ConeFace
 from polygauge.gauges.term import Term
 from polygauge.inputs import Floats, Ints, Numbers
 from polygauge.linalg.rows import Rows
@@ -31,7 +32,7 @@ class Walls:
         self._offsets = np.cumsum([0, *(pattern.dim for pattern in patterns)])
         self._heights, found = [], [np.zeros((3, 0), np.int64)]
         for term, pattern, offset in zip(terms, patterns, self._offsets, strict=False):
-            z, errors = enclose_times(term.map, x, radius)
+            z, errors = enclose_times(term.rows, x, radius)
             heights, errors = pattern._space.heights(z), abs(pattern._space.heights(errors))
             self._heights.append(heights)
             for upper, lower, sign in pattern._close_walls(heights - errors, heights + errors):
@@ -64,13 +65,12 @@ class Walls:
         """Return the map from coordinates in a basis to the heights of ``blocks``."""
         blocks, parts = self.blocks, [Rows.empty(basis.width)]
         for k, span in enumerate(self._by_term(blocks)):
-            space, rows = self._patterns[k]._space, self._terms[k].map
+            space, rows = self._patterns[k]._space, self._terms[k].rows
             firsts = space.starts[blocks[span] - self._offsets[k]]
             picks = Rows.picking(space.members[firsts], self._patterns[k].size, space.signs[firsts])
-            if not basis.width:
-                parts.append(Rows.empty(0, len(picks)))
-            else:
-                parts.append((picks if rows is None else picks @ rows) @ basis)
+            # If every coordinate is 0, the product is known, and the rows may be many.
+            is_constant = len(basis.data) == 1 and rows.indices.max(initial=0) < rows.width - 1
+            parts.append(Rows.empty(1, len(picks)) if is_constant else picks @ rows @ basis)
         return Rows.stack(parts)
 
     def wall_rows(self) -> Rows:
@@ -92,6 +92,9 @@ class Walls:
         for pattern, offset, end in zip(
             self._patterns, self._offsets, self._offsets[1:], strict=False
         ):
+            if isinstance(pattern._face, ConeFace):  # a multiplier may be as large as it likes
+                shares.append(0.0)
+                continue
             is_own = (offset <= self.upper[walls]) & (self.upper[walls] < end)
             upper, lower = self.upper[walls][is_own], self.lower[walls][is_own]
             steps = pattern._wall_steps(upper - offset, np.where(lower < 0, -1, lower - offset))

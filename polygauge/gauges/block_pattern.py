@@ -15,7 +15,7 @@ from polygauge.inputs import Floats, Ints, Numbers, read_only
 from polygauge.linalg.compressed import owners
 from polygauge.linalg.groups import Groups
 from polygauge.linalg.rows import Rows
-from polygauge.rationals import rationals, rounded
+from polygauge.rationals import rational, rationals, rounded
 
 
 class BlockPattern(Pattern):
@@ -160,6 +160,16 @@ class BlockPattern(Pattern):
         members, signs, firsts = space.members, space.signs, firsts[others]
         ties = Rows.pairing(members[others], signs[others], members[firsts], -signs[firsts], size)
         return Rows.stack([ties, pinned])
+
+    @property
+    def _vertex(self) -> Rows:
+        """One exact point of the face, as a row. It is the gauge's gradient on the cone."""
+        face, space, indptr = self._face, self._space, np.array([0, len(self._space.members)])
+        if face.offset:
+            weights = face.exact_weights(slice(len(space.members))) * space.signs
+            return Rows.from_dense(weights[None]) @ Rows.picking(space.members, self.size)
+        row = Rows(face.weights[: indptr[1]] * space.signs, space.members, indptr, self.size)
+        return row.times_number(rational(face.scale))
 
     def _onto_hull(self, s: Floats) -> Floats:
         """Return the nearest vector that meets the face's equalities."""

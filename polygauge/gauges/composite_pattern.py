@@ -60,7 +60,7 @@ class CompositePattern(Pattern):
     @cached_property
     def _basis(self) -> sp.csc_array:
         equalities = self._equalities
-        space, is_plain, _ = join(equalities)
+        space, is_plain, *_ = join(equalities)
         others = equalities.take((~is_plain).nonzero()[0]) @ space.rows(self._size)
         return sp.csc_array(space.matrix(self._size) @ null_space(others))
 

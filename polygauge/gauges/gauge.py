@@ -5,13 +5,16 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
+from polygauge.gauges.affine import AffineGauge
 from polygauge.gauges.composite_pattern import CompositePattern
 from polygauge.gauges.direct import DirectProx, direct_prox
 from polygauge.gauges.general_prox import general_prox
 from polygauge.gauges.maps import as_indices, as_map, require_moderate
 from polygauge.gauges.pattern import Pattern
 from polygauge.gauges.term import Term
-from polygauge.inputs import Floats, as_count, as_scale, as_vector
+from polygauge.inputs import Floats, as_count, as_scale, as_vector, require_in_range
 from polygauge.linalg.rows import Rows
 
 # What is this small beside a vector is taken for the rounding of a numerical prox.
@@ -65,7 +68,7 @@ class Gauge:
         """Return the dual gauge ``min{t >= 0 : s in t * B}``, which may be infinite.
 
         Zero minimises ``0.5 * ||y - X b||^2 + alpha * g(b)`` iff ``alpha >= g.polar(X.T @ y)``.
-        For a gauge with a null space, a part of s along it counts from 1e-11 of s upwards.
+        For a sum or map with a null space, a part of s along that counts from 1e-11 of s upwards.
 
         Examples
         --------
@@ -135,6 +138,38 @@ class Gauge:
             )
         return self._after(Rows.picking(columns, size))
 
+    def at(self, A: Any = None, c: Any = None) -> AffineGauge:
+        """Return the term ``x -> g(A @ x + c)``, for a penalty or a ``pg.AtMost``.
+
+        No A is the identity, and no c is 0.
+
+        Examples
+        --------
+        >>> import polygauge as pg
+        >>> pg.SortedL1([2, 1]).at(None, [-1, -1])([1, 4])
+        6.0
+        """
+        rows = Rows.picking(np.arange(self.size), self.size) if A is None else self._as_map(A, "A")
+        shift = as_vector(np.zeros(self.size) if c is None else c, "c", self.size, "row of A")
+        require_in_range(shift, "c")
+        unit = Rows.picking(np.array([rows.width]), rows.width + 1)
+        places = np.arange(self.size), np.full(self.size, self.size)
+        adding = Rows.pairing(places[0], 1, places[1], shift, self.size + 1)
+        return self._at(adding @ Rows.stack([rows.widened(), unit]))
+
+    def _at(self, lifted: Rows) -> AffineGauge:
+        """Return the term of ``lifted @ (x, 1)``."""
+        return AffineGauge(self._after(lifted.narrowed()), self._after(lifted))
+
+    @property
+    def _linear(self) -> "Gauge":
+        return self
+
+    @property
+    def _lifted(self) -> "Gauge":
+        """The same gauge of the vector (x, 1)."""
+        return Gauge(self.size + 1, tuple(Term(t.base, t.rows.widened()) for t in self._all_terms))
+
     def __add__(self, other: "Gauge") -> "Gauge":
         if not isinstance(other, Gauge):
             # ``sum`` starts from 0.
@@ -149,13 +184,16 @@ class Gauge:
     __radd__ = __add__
 
     def __matmul__(self, D: Any) -> "Gauge":
-        rows = as_map(D, "D")
+        return self._after(self._as_map(D, "D"))
+
+    def _as_map(self, matrix: Any, name: str) -> Rows:
+        rows = as_map(matrix, name)
         if len(rows) != self.size:
             raise ValueError(
-                f"D has {len(rows)} rows but the gauge takes {self.size} coordinates; "
-                "g @ D is x -> g(D @ x), so pass one row for each"
+                f"{name} has {len(rows)} rows but the gauge takes {self.size} coordinates; "
+                f"its argument is {name} @ x, so pass one row for each"
             )
-        return self._after(rows)
+        return rows
 
     def _after(self, rows: Rows) -> "Gauge":
         terms = tuple(term.after(rows) for term in self._all_terms)
@@ -220,7 +258,7 @@ class Gauge:
         return {k: v for k, v in self.__dict__.items() if not k.startswith("_cached")}
 
     def __repr__(self) -> str:
-        return " + ".join(
+        return "0" * (not self._all_terms) + " + ".join(
             repr(base) if rows is None else f"{base!r} @ <{len(rows)} x {rows.width}>"
             for base, rows in self._all_terms
         )
@@ -240,3 +278,9 @@ def require_gauge(g: Any, name: str) -> None:
         raise TypeError(
             f"{name} must be a gauge, such as pg.SortedL1(w) or pg.L1(w), not {type(g).__name__}"
         )
+
+
+def require_penalty(g: Any, name: str) -> None:
+    """Refuse anything but a gauge, or a gauge of an affine argument."""
+    if not isinstance(g, AffineGauge):
+        require_gauge(g, name)

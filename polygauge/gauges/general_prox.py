@@ -4,7 +4,8 @@ import numpy as np
 
 from polygauge.gauges.direct import direct_prox
 from polygauge.gauges.generation import Generation
-from polygauge.gauges.lagrangian import Candidate, Lagrangian, Quadratic
+from polygauge.gauges.lagrangian import Lagrangian
+from polygauge.gauges.splitting import Candidate, Group, Quadratic, Splitting
 from polygauge.gauges.term import Term
 from polygauge.inputs import Floats
 from polygauge.linalg.hessian import diagonal_hessian
@@ -19,7 +20,7 @@ def general_prox(terms: tuple[Term, ...], v: Floats, step: float) -> Floats:
         direct = direct_prox(finite, len(v))
         if direct is not None:
             return Candidate(*direct.with_duals(v, step))
-        method = Lagrangian(quadratic, finite, start)
+        method = Lagrangian(Splitting(quadratic, [Group(finite)]), start)
         return next(method.candidates(), None) or method.current
 
     with np.errstate(all="ignore"):

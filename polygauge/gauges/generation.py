@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from polygauge.gauges.lagrangian import Candidate
+from polygauge.gauges.splitting import Candidate
 from polygauge.gauges.term import Term
 from polygauge.gauges.vertex_source import require_consistent
 from polygauge.inputs import Floats, Numbers
@@ -15,7 +15,7 @@ class VertexPool:
     """The vertices found so far for one oracle term, and the points where they were found."""
 
     def __init__(self, term: Term) -> None:
-        self._term, self._source = term, term.base._source
+        self._term, self._rows, self._source = term, term.rows, term.base._source
         self.queries: list[Numbers] = []
         self._vertices: dict[tuple[object, ...], Numbers] = {}
         self._floats = np.zeros((0, term.base.size))
@@ -38,9 +38,10 @@ class VertexPool:
 
     def add_missed(self, x: Floats, weights: Floats) -> bool:
         """Add vertices if the oracle beats the pool at x, where the pool has these multipliers."""
-        z = self._term.argument(x)
+        x = np.append(x, 1)  # for maps with constants; others do not look at it
+        z = self._rows.times(x)
         vertex, known = self._source.vertex(z), max((self._floats @ z).max(), 0)
-        if vertex @ z - known <= 1e-13 * abs(vertex) @ self._term.argument_bound(abs(x)):
+        if vertex @ z - known <= 1e-13 * abs(vertex) @ self._rows.magnitudes.times(abs(x)):
             return False
         s = weights[:-1] @ self._floats
         scale = float(self._term.base.scale) * self._source.extent
@@ -60,7 +61,7 @@ class Generation:
         self._terms = terms
         self.pools = {k: VertexPool(term) for k, term in enumerate(terms) if term.base._is_oracle}
         for k, pool in self.pools.items():
-            pool.add_near(terms[k].argument(slope))
+            pool.add_near(terms[k].rows.times(np.append(slope, 0)))
 
     @property
     def finite(self) -> tuple[Term, ...]:

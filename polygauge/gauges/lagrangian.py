@@ -1,21 +1,18 @@
-"""Minimise a convex quadratic plus any terms: the proximal method of multipliers, by Newton.
+"""The general solver: the proximal method of multipliers, with Newton steps inside it.
 
-See Rockafellar (1976) for the method, and Li, Sun and Toh (2018) for Newton's method inside it.
+See Rockafellar (1976) for the method, and Li, Sun and Toh (2018) for the Newton steps.
 """
 
-import itertools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from polygauge.gauges.alternating import alternate
 from polygauge.gauges.interior import InteriorPoint
-from polygauge.gauges.term import Term
+from polygauge.gauges.splitting import Candidate, Splitting
 from polygauge.inputs import Floats
-from polygauge.linalg.hessian import Hessian, bend
 from polygauge.linalg.line_search import step_length
-from polygauge.linalg.normal_equations import NormalEquations, Solve
-from polygauge.linalg.rows import Rows
 
 _MOST_ROUNDS = 60
 _MOST_STEPS = 60
@@ -26,207 +23,189 @@ _HIGHEST_WITH_TIES, _HIGHEST = 1e7, 1e12
 _ACCURACY = 1e-10
 
 
-class Quadratic(NamedTuple):
-    """A convex quadratic: its Hessian, that matrix's diagonal, and its negative gradient."""
-
-    hessian: Hessian
-    diagonal: Floats
-    slope: Callable[[Floats], Floats]
-
-
-class Candidate(NamedTuple):
-    """A point, and a subgradient of each term's base there."""
-
-    x: Floats
-    duals: list[Floats]
-
-
-class UnboundedError(ValueError):
-    """The objective falls without end along some direction."""
-
-
 class Lagrangian:
-    """The state of the method. ``proceed`` is asked before each Newton step, and can end it."""
+    """The state of the method. ``proceed`` is asked before each Newton step, and can end it.
+
+    ``runaway`` is "infeasible" or "unbounded" if the duals or the point ran off along a ray.
+    """
 
     def __init__(
         self,
-        quadratic: Quadratic,
-        terms: tuple[Term, ...],
+        problem: Splitting,
         start: Floats,
         proceed: Callable[[], bool] = lambda: True,
+        duals: list[Floats] | None = None,
     ) -> None:
-        self._quadratic, self._terms, self._proceed = quadratic, terms, proceed
-        self._rows = Rows.stack([term.rows for term in terms])
-        ends = itertools.accumulate((term.base.size for term in terms), initial=0)
-        self._spans = [slice(*pair) for pair in itertools.pairwise(ends)]
-        self._equations = NormalEquations(quadratic.hessian)
-        diagonal = quadratic.diagonal
-        self._metric = np.where(diagonal > 0, diagonal, diagonal.mean() or 1.0)
-        # At level 1 each row is about as stiff as the loss is along it.
-        softness = self._rows.like(self._rows.data**2).times(1 / self._metric)
-        for term, span in zip(terms, self._spans, strict=True):
-            if term.base._ordered:
-                softness[span] = softness[span].mean()
-        self._stiffness = 1 / np.where(softness > 0, softness, softness.max() or 1.0)
-        self._reach = np.concatenate([term.base._reach() for term in terms])
-        self._highest = _HIGHEST_WITH_TIES if any(t.base._ordered for t in terms) else _HIGHEST
-        self._x, self._s = start.copy(), np.zeros(len(self._rows))
+        self._problem, self._proceed = problem, proceed
+        self._x = start.copy()
+        self._s = np.zeros(len(problem.rows)) if duals is None else problem.joined(duals)
+        self.runaway = ""
 
     @property
     def current(self) -> Candidate:
         """The last iterate, however rough."""
-        return self._candidate(self._x, self._s)
-
-    def _candidate(self, x: Floats, s: Floats) -> Candidate:
-        return Candidate(x.copy(), [s[span].copy() for span in self._spans])
+        return self._problem.candidate(self._x, self._s)
 
     def candidates(self) -> Iterator[Candidate]:
         """Yield solutions that are accurate to rounding; ask for another if one will not do."""
-        level, before, failures = 1.0, None, 0
-        if not any(term.base._ordered for term in self._terms):
-            parts = self._rows, self._reach, self._stiffness, 1e-11 * self._metric
-            interior = InteriorPoint(self._quadratic.slope, self._equations, *parts)
-            (self._x, self._s), level = interior.solve(self._x, self._proceed), 1e5
-        z = self._rows.times(self._x)
+        problem, level, before, failures = self._problem, self._warm_up(), None, 0
+        highest = _HIGHEST_WITH_TIES if any(b.is_uniform for b in problem.blocks) else _HIGHEST
+        z = problem.arguments(self._x)
         for _ in range(_MOST_ROUNDS):
-            anchor, multipliers = self._x.copy(), self._s
-            patterns, steps = self._minimise(z, level)
+            anchor, duals = self._x.copy(), self._s
+            states, steps = self._minimise(z, level)
             failures = failures + 1 if steps == _MOST_STEPS else 0
-            if not steps or failures == _MOST_FAILURES:
+            self.runaway = self._runaway(self._x - anchor, self._s - duals)
+            if not steps or failures == _MOST_FAILURES or self.runaway:
                 return
-            self._require_bounded(self._x - anchor)
-            is_still = (abs(self._s - multipliers) <= 1e-7 * self._reach).all()
-            if patterns == before or is_still:
-                polished = self._polish(patterns, level)
+            is_still = problem.dual_norm(self._s - duals) <= 1e-7 * problem.dual_norm(self._s)
+            if states == before or is_still:
+                polished = self._polish(states, level)
                 if polished is not None:
                     yield polished
-            before = patterns
-            level = min(level * (10 if steps <= 3 else 4 if steps <= 10 else 1.5), self._highest)
+            before = states
+            level = min(level * (10 if steps <= 3 else 4 if steps <= 10 else 1.5), highest)
 
-    def _split(self, u: Floats) -> tuple[Floats, list[Floats]]:
-        """Split u into its projection on the dual balls, and what is left over for each term."""
-        pairs = [t.base._split(u[span]) for t, span in zip(self._terms, self._spans, strict=True)]
-        return np.concatenate([s for s, _ in pairs]), [rest for _, rest in pairs]
+    def rays(self) -> Iterator[list[Floats]]:
+        """With no objective, yield the directions in which the duals grow, ever more accurately."""
+        problem, z = self._problem, self._problem.arguments(self._x)
+        for level in 10.0 ** np.arange(9):
+            # From duals of 0, a round ends at the least violation, to which they are proportional.
+            self._s = np.zeros(len(z))
+            if not self._minimise(z, min(level, 1e4), slack=1e-24)[1]:
+                return
+            size, sizes = problem.dual_norm(self._s), abs(self._s) / np.sqrt(problem.stiffness)
+            if size <= 1e-10 * min(level, 1e4) * problem.dual_norm(
+                problem.stiffness * problem.offset
+            ):
+                return
+            if problem.force_norm(problem.rows.transposed(self._s)) <= 1e-9 * size:
+                yield problem.candidate(
+                    self._x, self._denoised(self._s, sizes <= 1e-7 * size) / size
+                ).duals
 
-    def _patterns(self, rests: list[Floats]) -> list[Any]:
-        return [term.base._pattern(rest) for term, rest in zip(self._terms, rests, strict=True)]
+    def _denoised(self, s: Floats, is_noise: Floats) -> Floats:
+        """Drop multipliers at rounding level, which would make their constraints look active."""
+        problem = self._problem
+        for block, span in zip(problem.blocks, problem.spans, strict=True):
+            is_noise[span] &= is_noise[span].all() or not block.is_uniform
+        return np.where(is_noise & problem.is_constraint, 0, s)
 
-    def _minimise(self, z: Floats, level: float) -> tuple[list[Any], int]:
+    def _warm_up(self) -> float:
+        """Come near a solution by a cheaper method; return the level to go on at."""
+        problem = self._problem
+        if not any(block.is_uniform for block in problem.blocks):
+            found = InteriorPoint(problem).solve(self._x, self._proceed)
+            if found is not None:
+                self._x, self._s = found
+                return 1e5
+        self._x, self._s, level = alternate(problem, self._x, self._s, self._proceed)
+        problem.rescale(max(level, 1.0) if problem.quadratic.diagonal.any() else level or 1.0)
+        return 10.0
+
+    def _minimise(self, z: Floats, level: float, slack: float = 1e-3) -> tuple[list[Any], int]:
         """Minimise the augmented Lagrangian in x, moving z along with it; update the multipliers.
 
         Adding to z, and not forming it anew, keeps rounding from being multiplied by the penalty.
         """
-        x, anchor, rows = self._x, self._x.copy(), self._rows
-        penalty, damping = level * self._stiffness, max(1e-3 / level, 1e-11) * self._metric
-        s, rests = self._split(self._s + penalty * z)
-        patterns, steps = self._patterns(rests), 0
+        problem, x, anchor = self._problem, self._x, self._x.copy()
+        penalty, damping = level * problem.stiffness, max(1e-3 / level, 1e-11) * problem.metric
+        s, rest = problem.split(self._s + penalty * z)
+        states, steps = problem.states(s, rest), 0
         while steps < _MOST_STEPS and self._proceed():
             steps += 1
-            smooth = self._quadratic.slope(x) - damping * (x - anchor)
-            force = smooth - rows.transposed(s)
-            direction = self._factor(patterns, penalty, damping)(force)
+            force = problem.quadratic.slope(x) - damping * (x - anchor) - problem.rows.transposed(s)
+            direction = problem.factor(states, penalty, damping)(force)
             fall = float(force @ direction)
             progress = (s - self._s) ** 2 @ (1 / penalty) + damping @ (x - anchor) ** 2
-            if not fall > 1e-3 * progress:
+            if not fall > slack * progress:
                 break
-            shift = rows.times(direction)
-            curve = float(
-                direction @ (bend(self._quadratic.hessian, direction) + damping * direction)
-            )
+            shift = problem.rows.times(direction)
+            curve = float(direction @ (problem.bend(direction) + damping * direction))
             base, origin = self._s + penalty * z, s
 
             def derivative(t: float, line: Any = (base, shift, curve, fall, origin)) -> float:
-                nonlocal s, rests
+                nonlocal s, rest
                 base, shift, curve, fall, origin = line
-                s, rests = self._split(base + t * penalty * shift)
+                s, rest = problem.split(base + t * penalty * shift)
                 return float(t * curve - fall + shift @ (s - origin))
 
             length = step_length(derivative, -fall)
             x += length * direction
             z += length * shift
-            previous, patterns = patterns, self._patterns(rests)
-            if patterns == previous:
+            previous, states = states, problem.states(s, rest)
+            if states == previous:
                 break
         self._s = s
-        return patterns, steps
+        return states, steps
 
-    def _factor(self, patterns: list[Any], penalty: Floats, damping: Floats) -> Solve:
-        """Factor the Newton matrix, in which the penalty acts across each pattern space only."""
-        parts, weights = [self._rows], [penalty.copy()]
-        for pattern, span in zip(patterns, self._spans, strict=True):
-            space = pattern._space
-            is_tied = space.sizes > 1
-            weights[0][span][space.members[space.starts[:-1][~is_tied]]] = 0
-            if is_tied.any():
-                tied = space.take(is_tied.nonzero()[0])
-                members = tied.members + span.start
-                sums = Rows(tied.signs.astype(np.float64), members, tied.starts, len(penalty))
-                parts.append(sums @ self._rows)
-                weights.append(-penalty[span.start] / tied.sizes)
-        return self._equations.factor(damping, Rows.stack(parts), np.concatenate(weights))
-
-    def _across(self, patterns: list[Any], z: Floats) -> Floats:
-        pairs = zip(patterns, self._spans, strict=True)
-        return np.concatenate([pattern._space.remainder(z[span]) for pattern, span in pairs])
-
-    def _polish(self, patterns: list[Any], level: float) -> Candidate | None:
-        """Solve the optimality equations of these patterns, keeping the multipliers nearest."""
-        rows, x = self._rows, self._x.copy()
-        pairs = list(zip(patterns, self._spans, strict=True))
-        s = np.concatenate([pattern._onto_hull(self._s[span]) for pattern, span in pairs])
-        penalty = max(level, 1e7) * self._stiffness
-        solve, moved = self._factor(patterns, penalty, 1e-10 * self._metric), np.inf
+    def _polish(self, states: list[Any], level: float) -> Candidate | None:
+        """Solve the optimality equations of these faces, keeping the multipliers nearest."""
+        problem, rows, x = self._problem, self._problem.rows, self._x.copy()
+        s, penalty = (
+            problem.by_block("onto_hull", states, self._s),
+            max(level, 1e7) * problem.stiffness,
+        )
+        solve = problem.factor(states, penalty, 1e-10 * problem.metric)
         for _ in range(3):
             # Within a pass the violation is updated, so that its rounding counts only once.
-            violation, total = self._across(patterns, rows.times(x)), np.zeros(len(x))
-            force = self._quadratic.slope(x) - rows.transposed(s)
+            violation, total = (
+                problem.by_block("across", states, problem.arguments(x)),
+                np.zeros(len(x)),
+            )
+            force = problem.quadratic.slope(x) - rows.transposed(s)
             for _ in range(12):
                 direction = solve(force - rows.transposed(penalty * violation))
-                violation += self._across(patterns, rows.times(direction))
+                violation += problem.by_block("across", states, rows.times(direction))
                 total, s = total + direction, s + penalty * violation
-                force -= bend(self._quadratic.hessian, direction) + rows.transposed(
-                    penalty * violation
-                )
+                force -= problem.bend(direction) + rows.transposed(penalty * violation)
                 if abs(direction).max() <= 1e-6 * abs(total).max():
                     break
             x += total
-            moved = float(np.sqrt(self._metric @ total**2))
-            if moved <= 1e-15 * np.sqrt(self._metric @ x**2):
+            if problem.point_norm(total) <= 1e-15 * problem.point_norm(x):
                 break
-        return self._candidate(x, s) if self._is_solution(patterns, x, s) else None
+        length = problem.point_norm(x) + problem.force_norm(rows.magnitudes.transposed(abs(s)))
+        if not self._is_solution(states, x, s, _ACCURACY * length):
+            return None
+        is_noise = abs(s) <= _ACCURACY * length * np.sqrt(problem.stiffness)
+        return problem.candidate(x, self._denoised(s, is_noise & ~problem.is_equality))
 
-    def _is_solution(self, patterns: list[Any], x: Floats, s: Floats) -> bool:
-        rows, roots = self._rows, np.sqrt(self._metric)
-        pulls = rows.magnitudes.transposed(abs(s))
-        length = np.linalg.norm(roots * x) + np.linalg.norm(pulls / roots)
-        imbalance = self._quadratic.slope(x) - rows.transposed(s)
-        if not np.linalg.norm(imbalance / roots) <= _ACCURACY * length:
+    def _is_solution(self, states: list[Any], x: Floats, s: Floats, error: float) -> bool:
+        problem, rows = self._problem, self._problem.rows
+        if not problem.force_norm(problem.quadratic.slope(x) - rows.transposed(s)) <= error:
             return False
-        z, slack = rows.times(x), _ACCURACY * length * rows.magnitudes.times(1 / roots)
-        if not (abs(self._across(patterns, z)) <= slack + slack.mean()).all():
+        z, slack = problem.arguments(x), error * rows.magnitudes.times(1 / np.sqrt(problem.metric))
+        slack += 1e-14 * abs(problem.offset)
+        if not (
+            abs(problem.by_block("across", states, z)) <= slack + slack.sum() / max(len(z), 1)
+        ).all():
             return False
-        for pattern, span in zip(patterns, self._spans, strict=True):
-            heights, room = (
-                pattern._space.heights(z[span]),
-                abs(pattern._space.heights(slack[span])),
-            )
-            above, below = pattern._walls(heights + room, heights - room)
-            if (above < below).any():
-                return False
-            if not pattern._face.bound(s[span], -_ACCURACY * self._reach[span]).all_hold():
-                return False
-        return True
-
-    def _require_bounded(self, direction: Floats) -> None:
-        if all(term.base._is_gauge for term in self._terms) or not direction.any():
-            return
-        z = self._rows.times(direction)
-        rate = sum(t.base._value(z[span]) for t, span in zip(self._terms, self._spans, strict=True))
-        scale = float(self._reach @ self._rows.magnitudes.times(abs(direction)))
-        is_flat = direction @ bend(self._quadratic.hessian, direction) <= 1e-15 * (
-            self._metric @ direction**2
+        give = np.where(
+            problem.is_constraint, error * np.sqrt(problem.stiffness), _ACCURACY * problem.reach
         )
-        if is_flat and rate < -1e-6 * scale:
-            raise UnboundedError(
-                "the objective falls without end along a flat direction of the loss"
-            )
+        return all(
+            block.holds(state, z[span], slack[span], s[span], give[span])
+            for block, span, state in zip(problem.blocks, problem.spans, states, strict=True)
+        )
+
+    def _runaway(self, move: Floats, change: Floats) -> str:
+        """Say which ray, if any, a round's change of the point and of the duals lies along."""
+        problem = self._problem
+        change = change * problem.is_constraint
+        size = problem.dual_norm(change)
+        if size and problem.force_norm(problem.rows.transposed(change)) <= 1e-6 * size:
+            gain = float(change @ problem.offset)
+            if gain > 1e-8 * abs(change) @ abs(problem.offset) and size > 0.3 * problem.dual_norm(
+                self._s
+            ):
+                return "infeasible"
+        size = problem.point_norm(move)
+        if size and move @ problem.bend(move) <= 1e-13 * size**2:
+            z, rate = problem.rows.times(move), -float(problem.quadratic.slope(0 * move) @ move)
+            scale = abs(rate) + float(problem.reach @ abs(z))
+            for block, span in zip(problem.blocks, problem.spans, strict=True):
+                rate += 0 if problem.is_constraint[span.start] else block.base._value(z[span])
+            blocked = problem.split(problem.stiffness * z)[0] * problem.is_constraint
+            if rate < -1e-6 * scale and problem.dual_norm(blocked) <= 1e-6 * size:
+                return "unbounded"
+        return ""

@@ -40,6 +40,9 @@ class OracleGauge(Family, Gauge):
     def _magnitude(self, z: Floats) -> float:
         return float(self._scale) * self._source.extent * float(abs(z).sum())
 
+    def _reach(self) -> Floats:
+        return np.full(self.size, float(self._scale) * self._source.extent)
+
     def _pattern(self, x: Numbers) -> Pattern:
         if not self._scale:
             return Gauge._pattern(self, x)
@@ -48,7 +51,7 @@ class OracleGauge(Family, Gauge):
     def _compose(self, parts: tuple[Pattern, ...]) -> Pattern:
         return parts[0] if parts else super()._compose(parts)
 
-    def _mapped_pattern(self, rows: Rows, x: Floats) -> Pattern:
+    def _mapped_pattern(self, rows: Rows, x: Floats, has_unit: bool) -> Pattern:
         return OraclePattern(self._source, float(self._scale), x, self._prox, rows)
 
     def _prox(self, v: Floats, step: float) -> Floats:

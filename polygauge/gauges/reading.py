@@ -1,6 +1,6 @@
 """Read the zeros and ties of ``A @ x`` from a float vector x.
 
-A row that says x[i] = 0 or x[i] = ±x[j] is read bit for bit. Any other row a is 0 when
+A row that says x[i] = c or x[i] = ±x[j] is read bit for bit. Any other row a is 0 when
 ``|a @ x| <= (nnz + 2) * 2**-53 * |a| @ |x|``, which rounding a solution of ``a @ x = 0`` satisfies.
 """
 
@@ -10,13 +10,15 @@ from numba import njit
 from polygauge.gauges.face import UNIT_ROUNDOFF
 from polygauge.inputs import Floats, Ints
 from polygauge.linalg.compressed import two_sum
-from polygauge.linalg.joining import is_plain_row
+from polygauge.linalg.joining import is_plain_row, pinned_value
 from polygauge.linalg.rows import Rows
 
 
-def read_values(rows: Rows, x: Floats) -> tuple[Floats, Floats]:
+def read_values(rows: Rows, x: Floats, has_unit: bool = False) -> tuple[Floats, Floats]:
     """Return ``A @ x`` with exact zeros where rows count as 0, and how far each may be off."""
-    values, tolerances = _read(rows.data, rows.error, rows.indices, rows.indptr, x)
+    values, tolerances = _read(
+        rows.data, rows.error, rows.indices, rows.indptr, x, len(x) - has_unit
+    )
     if rows.is_exact:
         return values, tolerances
     # In a product of maps, cancellation can leave errors that outweigh the tolerance.
@@ -25,13 +27,15 @@ def read_values(rows: Rows, x: Floats) -> tuple[Floats, Floats]:
     doubtful = (is_blurred & (abs(values) <= tolerances + 2 * spread)).nonzero()[0]
     if len(doubtful):
         sharp = rows.take(doubtful).sharpened()
-        values[doubtful] = _read(sharp.data, sharp.error, sharp.indices, sharp.indptr, x)[0]
+        values[doubtful] = _read(
+            sharp.data, sharp.error, sharp.indices, sharp.indptr, x, len(x) - has_unit
+        )[0]
     return values, tolerances + spread
 
 
-def read_ranks(rows: Rows, x: Floats, by_magnitude: bool) -> Ints:
+def read_ranks(rows: Rows, x: Floats, by_magnitude: bool, has_unit: bool = False) -> Ints:
     """Return integers with the ties and the order of ``A @ x``, or of its magnitudes and signs."""
-    z, tolerances = read_values(rows, x)
+    z, tolerances = read_values(rows, x, has_unit)
     signs = np.sign(z).astype(np.int64) if by_magnitude else np.ones(len(z), np.int64)
     ranked = signs.nonzero()[0]
     ranked = ranked[(z * signs)[ranked].argsort()]
@@ -43,7 +47,7 @@ def read_ranks(rows: Rows, x: Floats, by_magnitude: bool) -> Ints:
 
         def gaps(upper: Ints, lower: Ints) -> Floats:
             pairs = Rows.pairing(upper, signs[upper], lower, -signs[lower], len(z))
-            return read_values(pairs @ rows, x)[0]
+            return read_values(pairs @ rows, x, has_unit)[0]
 
         # Close values may be out of order, so they are sorted by their distance from the first.
         rises[followers] = 0
@@ -59,7 +63,7 @@ def read_ranks(rows: Rows, x: Floats, by_magnitude: bool) -> Ints:
 
 @njit(cache=True, nogil=True)
 def _read(
-    data: Floats, error: Floats, indices: Ints, indptr: Ints, x: Floats
+    data: Floats, error: Floats, indices: Ints, indptr: Ints, x: Floats, unit: int
 ) -> tuple[Floats, Floats]:
     values, tolerances = np.zeros(len(indptr) - 1), np.empty(len(indptr) - 1)
     for row in range(len(values)):
@@ -72,7 +76,14 @@ def _read(
             lost += rest
             magnitude += abs(data[entry] * x[indices[entry]])
         tolerances[row] = (end - first + 2) * UNIT_ROUNDOFF * magnitude
-        if is_plain and total != 0:
+        i, bound = (
+            pinned_value(data, error, indices, first, end, unit) if unit < len(x) else (-1, 0.0)
+        )
+        if i >= 0:
+            slope = data[first] if indices[first] == i else data[first + 1]
+            size = max(abs(slope * (x[i] - bound)), 5e-324)
+            values[row] = np.sign(slope) * np.sign(x[i] - bound) * size
+        elif is_plain and total != 0:
             values[row] = np.copysign(max(abs(data[first] * total), 5e-324), total)
         elif abs(total + lost) > tolerances[row]:
             values[row] = total + lost

@@ -25,6 +25,8 @@ class Family(ABC):
     _is_maximum = False
     # Whether it is known only through an oracle.
     _is_oracle = False
+    # Whether it is a constraint: 0 on a cone, and infinite elsewhere.
+    _is_cone = False
 
     @property
     def scale(self) -> Fraction:
@@ -36,7 +38,7 @@ class Family(ABC):
         """A norm that grows with each magnitude, and bounds what adding z can do to the value."""
 
     @abstractmethod
-    def _mapped_pattern(self, rows: Rows, x: Floats) -> Pattern:
+    def _mapped_pattern(self, rows: Rows, x: Floats, has_unit: bool) -> Pattern:
         """The pattern of ``rows @ x``, as ``reading`` defines it."""
 
     def _scaled(self, factor: Fraction) -> Self:
@@ -82,7 +84,7 @@ class Term(NamedTuple):
         """Return the term of ``rows @ x``."""
         return Term(self.base, rows if self.map is None else self.map @ rows)
 
-    def pattern(self, x: Floats) -> Pattern:
-        """Return the base's pattern at ``map @ x``."""
+    def pattern(self, x: Floats, has_unit: bool = False) -> Pattern:
+        """Return the base's pattern at ``map @ x``; with ``has_unit``, x ends in the constant 1."""
         base = self.base
-        return base._pattern(x) if self.map is None else base._mapped_pattern(self.map, x)
+        return base._pattern(x) if self.map is None else base._mapped_pattern(self.map, x, has_unit)

@@ -35,10 +35,10 @@ class WeightedGauge(Family, Gauge):
         """The weights that shape the patterns: none do when the scale is 0."""
         return self._weights if self._scale else np.zeros(self.size)
 
-    def _mapped_pattern(self, rows: Rows, x: Floats) -> BlockPattern:
+    def _mapped_pattern(self, rows: Rows, x: Floats, has_unit: bool) -> BlockPattern:
         if self._ordered:
-            return self._pattern(read_ranks(rows, x, self._is_absolute))
-        return self._pattern(read_values(rows, x)[0])
+            return self._pattern(read_ranks(rows, x, self._is_absolute, has_unit))
+        return self._pattern(read_values(rows, x, has_unit)[0])
 
     def _magnitude(self, z: Floats) -> float:
         return self._value(z)

@@ -56,7 +56,7 @@ def exact_null_space(matrix: Numbers) -> Numbers:
 
 
 def null_space(rows: Rows) -> sp.csc_array:
-    """Return a basis of the null space: small integers if there are such, else exact and rounded."""
+    """Return a basis of the null space: small integers if it has them, else exact and rounded."""
     untouched = np.setdiff1d(np.arange(rows.width), rows.indices)
     vectors = [Rows.picking(untouched, rows.width)]
     for lines, columns in components(rows, component_labels(rows)):

@@ -133,6 +133,22 @@ class Rows:
         source = partial(_taken_row, self, rows)
         return Rows(self.data[entries], self.indices[entries], indptr, self.width, error, source)
 
+    def widened(self) -> "Rows":
+        """Return the map with one more column, of zeros."""
+        return Rows(self.data, self.indices, self.indptr, self.width + 1, self.error, self._source)
+
+    def narrowed(self) -> "Rows":
+        """Return the map without its last column."""
+        width = self.width - 1
+        if self.is_exact and self.indices.max(initial=0) < width:
+            return Rows(self.data, self.indices, self.indptr, width)
+        indptr = np.minimum(np.arange(width + 2), width)
+        return self @ Rows(np.ones(width), np.arange(width), indptr, width)
+
+    def times_number(self, factor: fmpq) -> "Rows":
+        """Return an exact multiple of a single row."""
+        return self if factor == 1 else Rows.from_dense(np.array([[factor]])) @ self
+
     def __matmul__(self, right: "Rows") -> "Rows":
         parts = (self.data, self.error, self.indices, self.indptr)
         data, error, indices, indptr = _multiply(
@@ -254,7 +270,7 @@ def _expand(data: Floats, indices: Ints, indptr: Ints, width: int) -> Floats:
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _product_error(a: float, b: float, product: float) -> float:
+def product_error(a: float, b: float, product: float) -> float:
     """Bound the rounding error of a product; 0 only if there is none (Dekker 1971)."""
     if abs(a) == 1 or abs(b) == 1:
         return 0.0
@@ -292,7 +308,7 @@ def _multiply(
             for other in range(right_indptr[indices[entry]], right_indptr[indices[entry] + 1]):
                 b, b_error = right_data[other], right_error[other] if len(right_error) else 0.0
                 product, column = a * b, right_indices[other]
-                lost = _product_error(a, b, product)
+                lost = product_error(a, b, product)
                 if a_error or b_error:
                     lost += abs(a) * b_error + a_error * (abs(b) + b_error) + 2.0**-1000
                 slot = slots[column]

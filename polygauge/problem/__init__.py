@@ -1,6 +1,7 @@
 """Losses and problems: validated, immutable data."""
 
-from polygauge.problem.loss import LeastSquares, Loss
+from polygauge.problem.constraints import AtMost
+from polygauge.problem.loss import LeastSquares, Loss, Quadratic
 from polygauge.problem.problem import Problem
 
-__all__ = ["LeastSquares", "Loss", "Problem"]
+__all__ = ["AtMost", "LeastSquares", "Loss", "Problem", "Quadratic"]

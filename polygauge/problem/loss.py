@@ -1,4 +1,4 @@
-"""Least-squares losses, their sums and their multiples."""
+"""Least-squares and quadratic losses, their sums and their multiples."""
 
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -18,7 +18,10 @@ from polygauge.inputs import (
     as_weights,
     require_in_range,
 )
+from polygauge.linalg.rows import Rows
 from polygauge.problem.blocks import take_columns
+from polygauge.problem.form import Form, as_form
+from polygauge.rationals import rational
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +78,7 @@ class Squares:
 
 
 class Loss:
-    """A sum of least-squares pieces. Those that have an intercept share it.
+    """A sum of least-squares pieces, quadratic forms and a linear term. There is one intercept.
 
     Losses add and scale: ``pg.LeastSquares(X, y) / n + mu * pg.LeastSquares(None, zeros)`` is a
     mean squared error with a ridge term. Factors are kept as exact rationals.
@@ -84,13 +87,30 @@ class Loss:
     # NumPy scalars then leave ``c * loss`` to the loss.
     __array_ufunc__ = None
 
-    def __init__(self, pieces: tuple[Squares, ...]) -> None:
-        self._pieces = pieces
+    def __init__(
+        self,
+        pieces: tuple[Squares, ...],
+        forms: tuple[Form, ...] = (),
+        tilt: Rows | None = None,
+        size: int | None = None,
+    ) -> None:
+        # The tilt is the linear term, as one exact row.
+        self._pieces, self._forms, self._tilt = pieces, forms, tilt
+        self._size = int(pieces[0].X.shape[1]) if size is None else size
 
     @property
     def size(self) -> int:
         """The number of coefficients, without the intercept."""
-        return int(self._pieces[0].X.shape[1])
+        return self._size
+
+    @property
+    def _is_sum_of_squares(self) -> bool:
+        return not self._forms and self._tilt is None
+
+    @cached_property
+    def _linear(self) -> Floats:
+        """The linear term, rounded."""
+        return np.zeros(self.size) if self._tilt is None else self._tilt.dense()[0]
 
     @property
     def has_intercept(self) -> bool:
@@ -99,7 +119,7 @@ class Loss:
 
     @property
     def _is_separable(self) -> bool:
-        return all(piece.is_separable for piece in self._pieces)
+        return bool(self._pieces) and not self._forms and all(p.is_separable for p in self._pieces)
 
     def _as_prox(self) -> tuple[Floats, float] | None:
         """Return (v, step) if the loss is ``||x - v||^2 / (2 * step)`` plus a constant."""
@@ -109,6 +129,8 @@ class Loss:
         if not 0 < curvatures.min() == curvatures.max():
             return None
         centres = [piece.row_weights / curvatures * piece.y for piece in self._pieces]
+        if self._tilt is not None:
+            centres.append(-self._linear / curvatures)
         return sum(centres[1:], centres[0]), 1 / float(curvatures[0])
 
     def best_intercept(self, x: Any) -> float:
@@ -133,9 +155,15 @@ class Loss:
         """Return the loss at x, by default with the best intercept."""
         x = as_vector(x, "x", self.size)
         shift = self._intercept_for(x, intercept)
-        return 0.5 * sum(
-            float(piece.row_weights @ (piece.residual(x) - shift * piece.has_intercept) ** 2)
-            for piece in self._pieces
+        forms = sum(float(form.scale) * float(x @ form.matrix @ x) for form in self._forms)
+        return (
+            0.5 * forms
+            + float(self._linear @ x)
+            + 0.5
+            * sum(
+                float(piece.row_weights @ (piece.residual(x) - shift * piece.has_intercept) ** 2)
+                for piece in self._pieces
+            )
         )
 
     def _intercept_for(self, x: Floats, intercept: Any) -> float:
@@ -156,11 +184,18 @@ class Loss:
                 f"the losses take {self.size} and {other.size} coefficients; "
                 "add losses whose X have the same number of columns"
             )
-        return Loss(self._pieces + other._pieces)
+        tilts = [loss._tilt for loss in (self, other) if loss._tilt is not None]
+        tilt = Rows.from_dense(np.ones((1, len(tilts)))) @ Rows.stack(tilts) if tilts else None
+        return Loss(self._pieces + other._pieces, self._forms + other._forms, tilt, self.size)
 
     def __mul__(self, factor: Any) -> "Loss":
         exact, name = as_scale(factor, "the loss's factor"), "the product of the loss's factors"
-        return Loss(tuple(replace(p, scale=as_scale(p.scale * exact, name)) for p in self._pieces))
+        pieces = tuple(replace(p, scale=as_scale(p.scale * exact, name)) for p in self._pieces)
+        forms = tuple(
+            replace(f, scale=as_scale(f.scale * exact, name)) for f in self._forms if exact
+        )
+        tilt = None if self._tilt is None else self._tilt.times_number(rational(exact))
+        return Loss(pieces, forms, tilt, self.size)
 
     __rmul__ = __mul__
 
@@ -168,11 +203,13 @@ class Loss:
         return self * reciprocal(divisor, "the loss's divisor")
 
     def __repr__(self) -> str:
-        return " + ".join(
+        words = [
             ("" if piece.scale == 1 else f"{float(piece.scale):g} * ")
             + "LeastSquares({} x {}{})".format(*piece.X.shape, ", intercept" * piece.has_intercept)
             for piece in self._pieces
-        )
+        ]
+        words += [f"Quadratic({self.size} x {self.size})"] * (not self._is_sum_of_squares)
+        return " + ".join(words) or "None"
 
 
 class LeastSquares(Loss):
@@ -216,3 +253,44 @@ class LeastSquares(Loss):
             places = np.arange(len(y) + 1)
             design = sp.csc_array((np.ones(len(y)), places[:-1], places), shape=(len(y),) * 2)
         super().__init__((Squares(design, y, bool(intercept), X is None, factors),))
+
+
+class Quadratic(Loss):
+    """The loss ``0.5 * x @ P @ x + q @ x``.
+
+    A singular covariance is slightly indefinite once it is rounded. That is accepted, and
+    certificates then list a shift of its diagonal, at rounding level, as an assumption.
+
+    Parameters
+    ----------
+    P : array_like, SciPy sparse matrix or None
+        Symmetric and positive semidefinite; it is copied. None gives a linear objective.
+    q : array_like, optional
+
+    Examples
+    --------
+    >>> import polygauge as pg
+    >>> pg.Quadratic([[2, 1], [1, 2]], [1, 0])([1, 1])
+    4.0
+    """
+
+    def __init__(self, P: Any, q: Any = None) -> None:
+        if P is None and q is None:
+            raise ValueError("P and q are both None; pass at least one, or use None for the loss")
+        pieces: tuple[Squares, ...] = ()
+        forms: tuple[Form, ...] = ()
+        size = None
+        if P is not None:
+            matrix = as_matrix(P, "P")
+            size, diagonal = matrix.shape[1], matrix.diagonal()
+            entries = np.count_nonzero(matrix.data if sp.issparse(matrix) else matrix)
+            if matrix.shape[0] != size or entries > np.count_nonzero(diagonal > 0):
+                forms = (as_form(matrix, "P"),)
+            elif entries:
+                pieces = LeastSquares(None, np.zeros(size), sample_weight=diagonal)._pieces
+        tilt = None
+        if q is not None:
+            q = as_vector(q, "q", size, "row of P")
+            require_in_range(q, "q")
+            size, tilt = len(q), Rows.from_dense(q[None]) if q.any() else None
+        super().__init__(pieces, forms, tilt, size)

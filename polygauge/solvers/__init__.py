@@ -1,6 +1,14 @@
 """Algorithms that find a point and a witness for the checker."""
 
 from polygauge.solvers.prox import project, prox
-from polygauge.solvers.solve import Solution, UnprovedWarning, solve, verify
+from polygauge.solvers.solve import NoMinimiserWarning, Solution, UnprovedWarning, solve, verify
 
-__all__ = ["Solution", "UnprovedWarning", "project", "prox", "solve", "verify"]
+__all__ = [
+    "NoMinimiserWarning",
+    "Solution",
+    "UnprovedWarning",
+    "project",
+    "prox",
+    "solve",
+    "verify",
+]

@@ -1,4 +1,4 @@
-"""A least-squares loss on a working set of columns, with its intercept eliminated."""
+"""A loss on a working set of columns, with its intercept eliminated."""
 
 from typing import NamedTuple
 
@@ -45,6 +45,12 @@ class Model:
             if piece.has_intercept and needs_centre:
                 centre += block.transposed(piece.row_roots) / np.sqrt(total)
             squares = squares + block.squares()
+        # Only a model of all columns may have a quadratic form.
+        self._form = None
+        for form in loss._forms:
+            part = float(form.scale) * form.matrix
+            self._form = part if self._form is None else self._form + part
+            squares = squares + part.diagonal()
         self.norms = np.sqrt(squares)
         self.hessian, self.multiply_cost = self._assemble(ridge, centre, known)
         self.linear = self.slope(np.zeros(len(columns)))
@@ -74,6 +80,9 @@ class Model:
         by_factors = sum(0.2 * columns.size for columns in dense)
         by_factors += sum(1.3 * len(block.data) + 0.2 * block.rows + 8 * size for block in sparse)
         by_gram = 0.1 * size**2
+        if self._form is not None:
+            matrix = sum((block.gram() for block in self._blocks), self._form)
+            return Hessian(matrix, NO_MATRIX, *NO_SPARSE, ridge, centre), by_gram
         if by_gram < by_factors:
             return Hessian(self._gram(known), NO_MATRIX, *NO_SPARSE, ridge, centre), by_gram
         rows = NO_MATRIX if not dense else dense[0] if len(dense) == 1 else np.hstack(dense)
@@ -107,7 +116,9 @@ class Model:
 
     def slope(self, x: Floats) -> Floats:
         """Return the negative gradient from the residual, which loses fewer digits."""
-        slope = np.zeros(len(x))
+        slope = np.zeros(len(x)) if self._form is None else -(self._form @ x)
+        if self._loss._tilt is not None:
+            slope -= self._loss._linear[self.columns]
         for piece in self._ridges:
             slope += piece.row_weights[self.columns] * (piece.y[self.columns] - x)
         for block, residual in zip(self._blocks, self._residuals(x), strict=True):
@@ -162,6 +173,9 @@ def _full_slope(loss: Loss, residuals: list[Floats], x: Floats) -> Floats:
         else piece.transposed @ (piece.row_roots * next(remaining))
         for piece in loss._pieces
     ]
+    parts += [-float(form.scale) * (form.matrix @ x) for form in loss._forms]
+    if loss._tilt is not None or not parts:
+        parts.append(-loss._linear)
     return sum(parts[1:], parts[0])
 
 

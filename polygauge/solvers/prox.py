@@ -69,9 +69,10 @@ def project(g: Gauge, v: Any, radius: float = 1.0) -> Floats:
         return x
     # Scaling keeps the pattern, and takes out what the search left.
     factor, shrink = radius / value, 2.0**-53
-    while g._value(factor * x) > radius:
+    is_penalised = sum(t.rows.magnitudes.transposed(t.base._reach()) for t in g._terms) > 0
+    while g._value(scaled := np.where(is_penalised, factor * x, x)) > radius:
         factor, shrink = factor * (1 - shrink), 2 * shrink
-    return factor * x
+    return scaled
 
 
 def _step_to_radius(g: Gauge, v: Floats, radius: float) -> float:

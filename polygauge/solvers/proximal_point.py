@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrs
 
 from polygauge.gauges.direct import GroupedProx
-from polygauge.gauges.lagrangian import Candidate
+from polygauge.gauges.splitting import Candidate
 from polygauge.inputs import Floats
 from polygauge.linalg.cholesky import cholesky
 from polygauge.linalg.groups import Groups

@@ -12,7 +12,8 @@ from polygauge.gauges import Pattern
 from polygauge.inputs import Floats, as_count, as_scale, as_vector
 from polygauge.problem import Problem
 from polygauge.solvers.budget import Budget
-from polygauge.solvers.composite import prove_composite
+from polygauge.solvers.composite import Proof, prove_composite
+from polygauge.solvers.impossible import by_constraint
 from polygauge.solvers.proof import prove_absolute
 
 _DEFAULT_MAX_ITER = 1_000_000
@@ -22,19 +23,24 @@ class UnprovedWarning(UserWarning):
     """A solve ended without a proof of optimality, or of the pattern."""
 
 
+class NoMinimiserWarning(UserWarning):
+    """A problem was proved to be infeasible or unbounded."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution:
     """The result of ``pg.solve``.
 
     Attributes
     ----------
-    x : ndarray
-        The coefficients. Zeros and ties are exact.
+    x : ndarray or None
+        The coefficients, with exact zeros, ties and bounds; None if there is no minimiser.
     intercept : float
         0 if the loss has none.
     objective : float
     status : str
-        "optimal" only when that is proved; otherwise "max_iter", "time_limit" or "stalled".
+        "optimal", "infeasible" or "unbounded" only when that is proved; otherwise
+        "max_iter", "time_limit" or "stalled".
     certificate : Certificate
     iterations : int
         Gradient or Newton steps.
@@ -42,13 +48,33 @@ class Solution:
         Seconds, the certificate included.
     """
 
-    x: Floats
+    x: Any
     intercept: float
-    objective: float
     status: str
+    objective: float
     certificate: Certificate
     iterations: int
     solve_time: float
+    _problem: Problem
+    _duals: list[Floats]
+
+    @property
+    def multipliers(self) -> tuple[Any, ...]:
+        """One entry for each constraint, so that the Lagrangian is stationary; empty with no x.
+
+        Linear constraints and bounds have one number a row: positive at an upper bound, negative at
+        a lower. ``pg.AtMost`` has one number, at least 0.
+        """
+        constraints = self._problem.constraints if self._duals else ()
+        pairs = zip(constraints, by_constraint(constraints, self._duals), strict=True)
+        return tuple(constraint.multiplier(own) for constraint, own in pairs)
+
+    def _duals_for(self, problem: Problem) -> list[Floats] | None:
+        if not self._duals:
+            return None
+        terms = [*problem._terms, *(term for c in problem.constraints for term in c.terms)]
+        fits = [t.base.size for t in terms] == [len(s) for s in self._duals]
+        return self._duals if fits and problem._is_finite else None
 
     @property
     def pattern(self) -> Pattern:
@@ -56,6 +82,8 @@ class Solution:
         return self.certificate.pattern
 
     def __repr__(self) -> str:
+        if self.x is None:
+            return f"Solution({self.status})"
         return (
             f"Solution({self.status}, objective {self.objective:.10g}, "
             f"{np.count_nonzero(self.x)} of {len(self.x)} nonzero, "
@@ -74,6 +102,7 @@ def solve(
 ) -> Solution:
     """Solve a problem and certify the result; ``pg.solve`` documents the options."""
     tol = float(as_scale(tol, "tol"))
+    duals = start._duals_for(problem) if isinstance(start, Solution) else None
     start = start.x if isinstance(start, Solution) else start
     x = np.zeros(problem.size)
     if start is not None:
@@ -83,42 +112,53 @@ def solve(
         math.inf if time_limit in (None, math.inf) else float(as_scale(time_limit, "time_limit")),
         verbose,
     )
-    certificate = _prove(problem, x, None, tol, budget)
+    certificate, duals = _prove(problem, x, None, tol, budget, duals)
+    facts = certificate._objective, certificate, budget.iterations, budget.elapsed, problem
+    if certificate.infeasible or certificate.unbounded:
+        status = "infeasible" if certificate.infeasible else "unbounded"
+        warnings.warn(
+            f"the problem is {status}: {certificate._obstacle}", NoMinimiserWarning, stacklevel=3
+        )
+        return Solution(None, 0.0, status, *facts, [])
     status = "optimal" if certificate.optimal else budget.limit_reached or "stalled"
     # An oracle that works only in floats is a class in which no proof of a pattern exists.
-    needs_pattern = all(
-        t.base._source.is_exact for t in problem.penalty._terms if t.base._is_oracle
-    )
+    needs_pattern = all(t.base._source.is_exact for t in problem._terms if t.base._is_oracle)
     if not certificate.optimal or (needs_pattern and not certificate.pattern_holds):
         limit = budget.limit_reached
         claim = "its pattern" if certificate.optimal else "the answer"
         cause = f"{limit} was reached; raise it" if limit else certificate._obstacle
         message = f"the solve ended with status '{status}', and {claim} is not proved: {cause}"
         warnings.warn(message, UnprovedWarning, stacklevel=3)
-    x, intercept = certificate.x.copy(), certificate.intercept
-    objective = certificate._objective
-    return Solution(x, intercept, objective, status, certificate, budget.iterations, budget.elapsed)
+    return Solution(certificate.x.copy(), certificate.intercept, status, *facts, duals)
 
 
 def verify(problem: Problem, x: Any, *, tol: float = 1e-6, intercept: Any = None) -> Certificate:
     """Judge an answer; ``pg.verify`` documents the options."""
     tol, x = float(as_scale(tol, "tol")), as_vector(x, "x", problem.size)
     answer = np.append(x, problem.loss._intercept_for(x, intercept))
-    return _prove(problem, _usable_start(problem, x), answer, tol, Budget(_DEFAULT_MAX_ITER))
+    return _prove(problem, _usable_start(problem, x), answer, tol, Budget(_DEFAULT_MAX_ITER))[0]
 
 
 def _prove(
-    problem: Problem, start: Floats, answer: Floats | None, tol: float, budget: Budget
-) -> Certificate:
-    prove = prove_absolute if problem._is_absolute else prove_composite
+    problem: Problem,
+    start: Floats,
+    answer: Floats | None,
+    tol: float,
+    budget: Budget,
+    duals: list[Floats] | None = None,
+) -> Proof:
     # An overflow in the search only costs a verdict: the checker takes nothing on trust.
     with np.errstate(all="ignore"):
-        return prove(problem, start, answer, tol, budget)
+        if problem._is_absolute:
+            return Proof(prove_absolute(problem, start, answer, tol, budget), [])
+        return prove_composite(problem, start, answer, tol, budget, duals)
 
 
 def _usable_start(problem: Problem, x: Floats) -> Floats:
     """Return x, or zeros if x is far worse: the rounding at such a point drowns the data."""
     zeros = np.zeros(len(x))
+    if problem.constraints or not problem._is_nonnegative:
+        return x
     with np.errstate(all="ignore"):
-        is_usable = problem.loss(x) + problem.penalty(x) <= 1e3 * problem.loss(zeros)
-    return x if is_usable else zeros
+        at_x, at_zero = (problem.loss(v) + problem.penalty(v) for v in (x, zeros))
+    return x if at_x <= 1e3 * at_zero else zeros

@@ -157,8 +157,7 @@ def test_an_unbounded_model_gets_that_status(sign):
     prob = cp.Problem(cp.Minimize(cost) if sign > 0 else cp.Maximize(-cost))
     assert prob.solve(method="polygauge") == -sign * np.inf
     assert (prob.status, b.value) == (cp.UNBOUNDED, None)
-    with pytest.raises(ValueError, match="without end"):
-        pg.solve(prob)
+    assert pg.solve(prob).certificate.unbounded
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -160,6 +160,10 @@ def test_a_projected_point_is_a_member():
     assert g(x) <= 1 and x[0] == x[1] == x[2] == pytest.approx(1 / 6, rel=1e-15)
 
 
+def test_a_projection_leaves_unpenalised_coordinates_alone():
+    assert pg.project(pg.L1([2, 0, 1]), [-2, -0.38, 0.51], 2.255)[1] == -0.38
+
+
 def test_fractions_in_a_map_stay_exact():
     thirds = pg.L1([3]) @ [[Fraction(1, 3), -1]]
     rounded = pg.L1([3]) @ [[1 / 3, -1]]

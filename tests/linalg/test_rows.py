@@ -65,7 +65,7 @@ def test_join_spans_the_null_space_of_the_plain_rows():
         for row in matrix:
             count = rng.choice([0, 1, 2, 2, 2, 2, 2, 3])
             row[rng.permutation(7)[:count]] = rng.choice([3, -3, 3, -3, 3, -3, 1], count)
-        space, is_plain, _ = join(Rows.from_dense(matrix * 0.1))
+        space, is_plain, *_ = join(Rows.from_dense(matrix * 0.1))
         expected = [len(v) < 2 or (len(v) == 2 and v[0] == v[1]) for v in map(_sizes, matrix)]
         assert is_plain.tolist() == expected
         U = space.matrix(7).toarray()

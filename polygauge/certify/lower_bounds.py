@@ -1,0 +1,81 @@
+"""Lower bounds on the optimum by weak duality, for when no minimiser was proved."""
+
+import contextlib
+import math
+
+import numpy as np
+from flint import fmpq
+
+from polygauge.certify.balls import TINY, enclose_pull, lifted
+from polygauge.certify.evidence import Obstacle
+from polygauge.certify.expansion import Expansion
+from polygauge.certify.floating import scaled_dual_value
+from polygauge.certify.rational_loss import Allowance, TooCostlyError
+from polygauge.certify.reduction import Reduction
+from polygauge.certify.rounding import SAFETY, gamma
+from polygauge.certify.subgradients import Duals
+from polygauge.certify.system import System
+from polygauge.gauges.block_pattern import BlockPattern
+from polygauge.inputs import Floats
+from polygauge.linalg.groups import Groups
+from polygauge.problem import Problem
+from polygauge.rationals import ZERO, rational
+
+
+def lower_bound(problem: Problem, expansion: Expansion, duals: tuple[Floats, ...]) -> fmpq | None:
+    """Return the best bound that the duals give; None stands for minus infinity."""
+    loss, bounds = problem.loss, [ZERO] if problem._is_nonnegative else []
+    with contextlib.suppress(Obstacle, TooCostlyError):
+        system = System(problem, duals)
+        patterns = [term.base._pattern(np.zeros(term.base.size)) for term in system.terms]
+        if loss._forms or loss.size <= sum(len(piece.y) for piece in loss._pieces):
+            bounds += _by_linear_penalty(system, patterns, expansion)
+        is_plain = problem._is_unconstrained and loss._is_sum_of_squares
+        if is_plain and not any(pattern._exact_weights().any() for pattern in patterns):
+            bounds += _by_scaled_residual(system, Duals.on_faces(patterns, system.given), expansion)
+    return max(bounds, default=None)
+
+
+def _by_linear_penalty(
+    system: System, patterns: list[BlockPattern], expansion: Expansion
+) -> list[fmpq]:
+    """Any subgradients give an affine function below the penalty; minimise the loss plus that."""
+    values: list[Floats] = []
+    radii: list[Floats] = []
+    for (base, _), pattern, s in zip(system.terms, patterns, system.given, strict=True):
+        if base._is_cone:
+            inner = Duals([pattern], [base._split(s)[0]], [np.zeros(len(s))])
+        else:
+            shrinks = 1e-13 * 100.0 ** np.arange(7)
+            tries = (Duals.on_faces([pattern], [s + t * (pattern.centre - s)]) for t in shrinks)
+            inside = next((d for d in tries if d.are_strictly_inside([np.zeros(len(s))])), None)
+            if inside is None:
+                return []
+            inner = inside
+        values, radii = values + inner.values, radii + inner.radii
+    x = lifted(expansion.point)
+    pull, errors = enclose_pull(system.terms, values, radii, len(x))
+    enclosure = expansion.enclose(Groups.singletons(system.size), pull[:-1], errors[:-1])
+    if enclosure is None:
+        return []
+    work, slack = float(pull @ x), SAFETY * float((errors + gamma(len(x)) * abs(pull)) @ abs(x))
+    parts = expansion.low, work, -slack, -enclosure.descent, -TINY
+    return [sum(map(rational, parts), ZERO)] if math.isfinite(sum(parts)) else []
+
+
+def _by_scaled_residual(system: System, duals: Duals, expansion: Expansion) -> list[fmpq]:
+    """Minimise the loss over the null space; its slope is then a multiple of a subgradient."""
+    pairs = zip(duals.patterns, system.terms, strict=True)
+    reduction = Reduction([(p._equalities, t.rows) for p, t in pairs], system.size, Allowance(1e6))
+    nothing = np.zeros(reduction.space.dim)
+    enclosure = expansion.enclose(reduction.space, nothing, nothing, reduction.ties_at(None))
+    if enclosure is None:
+        return []
+    slope, radius = expansion.slope, enclosure.slope_radius
+    pull, errors = enclose_pull(system.terms, duals.values, duals.radii, len(slope))
+    moves = reduction.absorb(abs(slope - pull) + errors, radius, enclosure.tied_radius)
+    for excess in 1e-13 * 4.0 ** np.arange(30):
+        if duals.are_strictly_inside(moves, factor := 1 / (1 + float(excess))):
+            facts = slope[:-1], radius[:-1], enclosure.descent, rational(factor)
+            return [scaled_dual_value(expansion, *facts)]
+    return []
