@@ -1,5 +1,8 @@
 """Portfolios beside cvxpy's dotsort, from arrays to answer, our certificate included."""
 
+import math
+import resource
+from functools import partial
 from pathlib import Path
 
 import cvxpy as cp
@@ -8,10 +11,11 @@ from scipy.optimize import Bounds, LinearConstraint
 
 import polygauge as pg
 from benchmarks.conic import beside_conic_solvers, conic_table
-from benchmarks.harness import Table, geometric_mean, milliseconds, timed
+from benchmarks.harness import Table, capped, milliseconds, require, timed
 
 # Multiples of the scale at which all holdings become equal.
 SWEEP = np.geomspace(1e-3, 0.9, 20)
+PEER_POINTS = 0.003, 0.05, 0.5
 SECTORS = 10
 
 
@@ -105,3 +109,61 @@ def gini(R):
         return cp.Problem(cp.Minimize(cp.dotsort(z, w)), [z == R @ x, cp.sum(x) == 1, x >= 0])
 
     return problem, model
+
+
+def sweep_row(table, name, portfolio, top):
+    """Solve the whole sweep, and check the bounds and the budget."""
+    runs = [timed(pg.solve, prepare=partial(portfolio.problem, s * top), budget=0.1) for s in SWEEP]
+    solutions = [run.result for run in runs]
+    if portfolio.is_limited:
+        low, high = portfolio.box
+        require(all(low <= s.x.min() and s.x.max() <= high for s in solutions), "a bound is broken")
+    budget_error = max(abs(math.fsum(s.x) - 1) for s in solutions)
+    proved = sum(bool(s.certificate.pattern_holds) for s in solutions)
+    fastest, *_, slowest = ranked = sorted(runs, key=lambda run: run.seconds)
+    times = map(milliseconds, (fastest, ranked[len(ranked) // 2], slowest))
+    table.row(name, f"{proved}/{len(SWEEP)}", f"{budget_error:.0e}", *times)
+
+
+def peak_megabytes(problem):
+    """Return the solution, its time and the peak resident memory, in a process of its own."""
+
+    def solve():
+        solution = pg.solve(problem())
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+        return solution.certificate.pattern_holds, solution.pattern.parts[0].dim, peak
+
+    return capped(
+        solve, budget=1e-9, warm_up=lambda: pg.solve(factor_portfolio(30)[0].problem(0.01))
+    )
+
+
+def large_cases(folder):
+    table = Table("Large portfolios", ["case", "pattern", "dim", "ours ms", "peak MB"], 42)
+    portfolio, top = factor_portfolio()
+    cases = {
+        f"2,000 assets, all limits, {s}": partial(portfolio.problem, s * top) for s in PEER_POINTS
+    }
+    cases["Gini, sp500"] = gini(returns(folder, "sp500_daily"))[0]
+    for name, problem in cases.items():
+        run = peak_megabytes(problem)
+        verdict, dim, peak = run.result
+        table.row(name, verdict, dim, milliseconds(run), peak)
+
+
+def run(folder):
+    large_cases(folder)
+    columns = ["case", "proved", "budget error", "least ms", "median ms", "most ms"]
+    table = Table(f"Sweeps over {len(SWEEP)} scales", columns, first_width=42)
+    for name, portfolio, top in sweeps(folder):
+        sweep_row(table, name, portfolio, top)
+    table = conic_table("Portfolios beside dotsort; scales are shares of the equalising one")
+    for name, portfolio, top in sweeps(folder):
+        # Each of the peers' solves on the larger set takes about half a minute.
+        shares = PEER_POINTS if portfolio.size < 300 else PEER_POINTS[1:2]
+        for share in shares:
+            builders = (
+                partial(build, share * top) for build in (portfolio.problem, portfolio.model)
+            )
+            beside_conic_solvers(table, f"{name}, {share}", *builders)
+    beside_conic_solvers(table, "Gini, ftse100", *gini(returns(folder, "ftse100_weekly")))

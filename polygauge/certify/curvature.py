@@ -37,7 +37,7 @@ def smallest_singular_value(gram: Floats, scaling: Floats, rows: int) -> float:
         _scale_and_shift(gram, diagonal, scaling, shift)
         return cholesky(gram)
 
-    return _largest_shift(factors, rounding)
+    return _largest_shift(factors, rounding, dim)
 
 
 def smallest_singular_value_of_rows(rows: Rows) -> float:
@@ -87,15 +87,16 @@ def _smallest_in_band(matrix: sp.csr_array, length: int) -> tuple[float, Floats]
         return not failure and math.isfinite(factor[0].sum())
 
     rounding = SAFETY * 2 * width * (gamma(length + 4) + gamma(width + 4))
-    return _largest_shift(factors, rounding), scaling
+    return _largest_shift(factors, rounding, width), scaling
 
 
-def _largest_shift(factors: Callable[[float], bool], rounding: float) -> float:
-    shift = 2.0**-10
+def _largest_shift(factors: Callable[[float], bool], rounding: float, order: int) -> float:
+    # A small factor is cheap enough to search more finely, and from higher up.
+    shift, ratio = (0.25, 8) if order < 48 else (2.0**-10, 32)
     while shift > rounding:
         if factors(shift):
             return math.sqrt((shift - rounding) / SAFETY)
-        shift /= 32
+        shift /= ratio
     return 0.0
 
 

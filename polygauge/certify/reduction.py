@@ -13,6 +13,7 @@ from polygauge.certify.rational_loss import Allowance
 from polygauge.certify.rounding import SAFETY, norm_bound
 from polygauge.inputs import Floats, Ints
 from polygauge.linalg.elimination import MAX_ENTRIES, rank
+from polygauge.linalg.forest import forest_loads
 from polygauge.linalg.groups import Groups
 from polygauge.linalg.joining import join
 from polygauge.linalg.rows import Rows
@@ -123,12 +124,19 @@ class Reduction:
             length = first + (tied_radius if tied_radius < second else second)
             changes[self._general] = SAFETY * length / self._smallest * self._row_scale
             residual = SAFETY * (residual + rows.magnitudes.transposed(changes)) + TINY
-        # Along a spanning tree of a component, what remains passes through no row more than once;
-        # or twice, where a cycle of odd sign holds the component at 0.
         plain = (is_plain & (rows.counts > 0)).nonzero()[0]
-        firsts, totals = rows.indptr[plain], np.bincount(roots, residual, len(roots))
-        firsts += rows.indices[firsts] == len(roots) - 1  # the entry that is not the constant
-        changes[plain] = 2 * SAFETY * totals[roots[rows.indices[firsts]]] / abs(rows.data[firsts])
+        loads, tops = forest_loads(rows.data, rows.indices, rows.indptr, plain, residual)
+        changes += SAFETY * loads
+        if len(tops) > whole.dim:
+            # Nothing is left at the root of a group. But a cycle of odd sign can hold a component
+            # at 0, and then all of it may pass through a row twice.
+            totals = np.zeros(len(roots))
+            odd = roots[np.setdiff1d(tops, whole.members)]
+            totals[odd] = np.bincount(roots, residual)[odd]
+            firsts = rows.indptr[plain]
+            changes[plain] += (
+                2 * SAFETY * totals[roots[rows.indices[firsts]]] / abs(rows.data[firsts])
+            )
         pieces = np.split(changes + TINY, np.cumsum([len(s) for s in self._selectors])[:-1])
         pairs = zip(self._selectors, pieces, strict=False)
         return [SAFETY * selector.magnitudes.transposed(piece) for selector, piece in pairs]

@@ -6,37 +6,44 @@ import numpy as np
 
 from polygauge.gauges.splitting import Splitting
 from polygauge.inputs import Floats
+from polygauge.linalg.anderson import Anderson
 
-_STAGES, _STEPS = 6, 15
-_RELAXATION = 1.7
-# The relative residual from which Newton's method does better.
-_NEAR = 2e-4
+_STAGES, _STEPS = 60, 20
+# The relative residual from which Newton's method does better; its steps cost more on large
+# problems. It also takes over after this many stages without progress.
+_NEAR = 1e-5
+_PATIENCE = 5
 
 
 def alternate(
     problem: Splitting, x: Floats, s: Floats, proceed: Callable[[], bool]
 ) -> tuple[Floats, Floats, float]:
     """Return a point, duals, and the level of the penalty at which their residuals balance."""
-    rows, level, factored = problem.rows, 1.0, 0.0
+    rows, level, factored, residuals = problem.rows, 1.0, 0.0, []
     stiffness = problem.stiffness * np.where(problem.is_equality, 100, 1)
-    slope, z = problem.quadratic.slope(x), problem.arguments(x)
-    target = z
+    linear, target = problem.quadratic.slope(np.zeros(len(x))), problem.arguments(x)
     for _ in range(_STAGES):
-        if not 0.3 * level < factored < 3 * level:
-            factored, penalty = level, level * stiffness
-            solve = problem.equations.factor(1e-6 * level * problem.metric, rows, penalty)
+        if not 0.4 * level < factored < 2.5 * level:
+            factored, penalty, damping = level, level * stiffness, 1e-9 * level * problem.metric
+            solve, mixer = problem.equations.factor(damping, rows, penalty), Anderson(penalty**-0.5)
+            rest, shift = penalty * target, penalty * problem.offset
+            u = s + rest
         if not proceed():
             break
+        fixed = linear + damping * x - rows.transposed(shift)
         for _ in range(_STEPS):
-            move = solve(slope - rows.transposed(s + penalty * (z - target)))
-            x, slope = x + move, slope - problem.bend(move)
-            z = problem.arguments(x)
-            s, rest = problem.split(s + penalty * (target + _RELAXATION * (z - target)))
-            target = rest / penalty
-        primal = problem.dual_norm(problem.stiffness * (z - target)) / (problem.point_norm(x) or 1)
-        dual = problem.force_norm(slope - rows.transposed(s)) / (problem.dual_norm(s) or 1)
-        if not max(primal, dual) > _NEAR:
+            x = solve(fixed + rows.transposed(rest - s))
+            gap = penalty * rows.times(x) + shift - rest
+            u = mixer.next(u, gap)
+            s, rest = problem.split(u)
+        target = rest / penalty
+        primal = problem.dual_norm(problem.stiffness * (problem.arguments(x) - target))
+        dual = problem.force_norm(linear - problem.bend(x) - rows.transposed(s))
+        primal, dual = primal / (problem.point_norm(x) or 1), dual / (problem.dual_norm(s) or 1)
+        residuals.append(primal * dual)
+        has_stalled = len(residuals) > _PATIENCE and residuals[-1] > 0.7 * residuals[-_PATIENCE]
+        if has_stalled or not max(primal, dual) > _NEAR * min(1, 300 / len(x)):
             break
-        level = factored * float(np.clip(np.sqrt((primal + 1e-12) / (dual + 1e-12)), 0.03, 30))
-        level = float(np.clip(level, 1e-4, 1e4))
+        change = np.clip(np.sqrt((primal + 1e-12) / (dual + 1e-12)), 0.03, 30)
+        level = float(np.clip(factored * change, 1e-4, 1e4))
     return x, s, factored

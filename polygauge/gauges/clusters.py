@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from polygauge.inputs import Ints
+from polygauge.inputs import Floats, Ints
 from polygauge.linalg.elimination import component_labels, components
 from polygauge.linalg.rows import Rows
 
@@ -19,22 +19,28 @@ class Cluster(NamedTuple):
 
     ``kind`` is "tied" (equal in magnitude), "single" (one nonzero), "untied" (nonzeros whose
     equal weights leave them free to differ), "zero", "unpenalised", or "linked" (bound by other
-    equations). For a sum or a map of gauges, ``rank`` only numbers the rows.
+    equations). For a sum or a map of gauges, ``rank`` only numbers the rows. In a solution's
+    table, ``kind`` lists reasons instead.
     """
 
     rank: int
     kind: str
     members: tuple[Any, ...]
     signs: tuple[int, ...]
+    values: tuple[float, ...] = ()  # in a solution's table
 
 
 class ClusterTable(Sequence[Cluster]):
     """The clusters of a pattern, largest magnitude first. Print it, or iterate over its rows."""
 
     def __init__(
-        self, rows: list[tuple[str, Ints]], labels: Ints, names: list[Any] | None = None
+        self,
+        rows: list[tuple[str, Ints]],
+        labels: Ints,
+        names: list[Any] | None = None,
+        values: Floats | None = None,
     ) -> None:
-        self._rows, self._labels, self._names = rows, labels, names
+        self._rows, self._labels, self._names, self._values = rows, labels, names, values
 
     def named(self, names: Iterable[Any]) -> "ClusterTable":
         """Return the table with names in place of indices.
@@ -52,7 +58,7 @@ class ClusterTable(Sequence[Cluster]):
             raise ValueError(
                 f"names has {len(names)} entries; pass {len(self._labels)}, one for each coordinate"
             )
-        return ClusterTable(self._rows, self._labels, names)
+        return ClusterTable(self._rows, self._labels, names, self._values)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -65,12 +71,15 @@ class ClusterTable(Sequence[Cluster]):
     def _cluster(self, kind: str, members: Ints) -> Cluster:
         labels, indices = self._labels[members], members.tolist()
         names = indices if self._names is None else [self._names[i] for i in indices]
-        return Cluster(abs(int(labels[0])), kind, tuple(names), tuple(np.sign(labels).tolist()))
+        values = () if self._values is None else tuple(self._values[members].tolist())
+        signs = tuple(np.sign(labels).tolist())
+        return Cluster(abs(int(labels[0])), kind, tuple(names), signs, values)
 
     def __repr__(self) -> str:
         hidden = len(self._rows) - MAX_ROWS
         shown = self._rows if hidden <= 0 else self._rows[: MAX_ROWS - 1] + self._rows[-1:]
-        cells = [("rank", "kind", "size", "members"), *(self._cells(*row) for row in shown)]
+        first = "rank" if self._values is None else "value"
+        cells = [(first, "kind", "size", "members"), *(self._cells(*row) for row in shown)]
         rank, kind, size = (max(len(row[column]) for row in cells) for column in range(3))
         lines = [f"{a:>{rank}}  {b:<{kind}}  {c:>{size}}  {d}" for a, b, c, d in cells]
         if hidden > 0:
@@ -83,7 +92,11 @@ class ClusterTable(Sequence[Cluster]):
         words = [f"{('', '+', '-')[s]}{name}" for s, name in zip(head.signs, names, strict=True)]
         if len(members) > MAX_MEMBERS:
             words.append("...")
-        return str(head.rank), kind, str(len(members)), ", ".join(words)
+        first = str(head.rank)
+        if self._values is not None:
+            magnitudes = np.unique(abs(self._values[members]))
+            first = f"{magnitudes[0]:.6g}" if len(magnitudes) == 1 else "various"
+        return first, kind, str(len(members)), ", ".join(words)
 
 
 def basis_table(basis: sp.csc_array) -> ClusterTable:

@@ -32,14 +32,14 @@ class L1(AbsoluteGauge):
         super().__init__(as_weights(w, "w"))
 
     def _value(self, x: Floats) -> float:
-        return float(self._scale) * float(self._weights @ abs(x))
+        return self._cached_scale * float(self._weights @ abs(x))
 
     def _polar(self, s: Floats) -> float:
-        return largest_ratio(abs(s), float(self._scale) * self._weights)
+        return largest_ratio(abs(s), self._cached_scale * self._weights)
 
     def _prox(self, v: Floats, step: float) -> Floats:
         x = np.empty(self.size)
-        soft_threshold(v, self._weights, step * float(self._scale), x)
+        soft_threshold(v, self._weights, step * self._cached_scale, x)
         return x
 
     def _pattern(self, x: Numbers) -> BlockPattern:
@@ -67,7 +67,7 @@ class L1(AbsoluteGauge):
 
     def _entering(self, s: Floats, support: Ints) -> tuple[Floats, int]:
         with np.errstate(over="ignore"):
-            pull = abs(s) / np.maximum(float(self._scale) * self._weights, 1e-200)
+            pull = abs(s) / np.maximum(self._cached_scale * self._weights, 1e-200)
         pull[support] = 0
         return pull, int(np.count_nonzero(pull > 1))
 

@@ -44,23 +44,23 @@ class OrderedSum(WeightedGauge):
 
     def _value(self, x: Floats) -> float:
         if self._is_maximum:
-            return float(self._scale) * float(self._weights[0] * x.max())
-        return float(self._scale) * float(np.sort(x)[::-1] @ (self._weights - float(self._offset)))
+            return self._cached_scale * float(self._weights[0] * x.max())
+        return self._cached_scale * float(np.sort(x)[::-1] @ (self._weights - float(self._offset)))
 
     def _magnitude(self, z: Floats) -> float:
         weights = np.sort(abs(self._weights)) + abs(float(self._offset))
-        return float(self._scale) * float(np.sort(abs(z)) @ weights)
+        return self._cached_scale * float(np.sort(abs(z)) @ weights)
 
     def _polar(self, s: Floats) -> float:
         if abs(math.fsum(s)) > 1e-11 * abs(s).max():
             return math.inf
         tops = np.sort(s - s.mean())[::-1].cumsum()[:-1]
         bottoms = (self._weights - float(self._offset)).cumsum()[:-1].clip(min=0)
-        return largest_ratio(tops, float(self._scale) * bottoms)
+        return largest_ratio(tops, self._cached_scale * bottoms)
 
     def _prox(self, v: Floats, step: float) -> Floats:
         ranking, x = v.argsort()[::-1], np.empty(self.size)
-        pulls = step * float(self._scale) * (self._weights - float(self._offset))
+        pulls = step * self._cached_scale * (self._weights - float(self._offset))
         x[ranking] = isotonic_regression(v[ranking] - pulls, increasing=False).x
         return x
 

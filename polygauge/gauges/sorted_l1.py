@@ -38,13 +38,13 @@ class SortedL1(AbsoluteGauge):
 
     def _value(self, x: Floats) -> float:
         falling = _falling(abs(x[x != 0]))
-        return float(self._scale) * float(falling @ self._weights[: len(falling)])
+        return self._cached_scale * float(falling @ self._weights[: len(falling)])
 
     def _polar(self, s: Floats) -> float:
-        return largest_ratio(_falling(abs(s)).cumsum(), float(self._scale) * self._weights.cumsum())
+        return largest_ratio(_falling(abs(s)).cumsum(), self._cached_scale * self._weights.cumsum())
 
     def _prox(self, v: Floats, step: float) -> Floats:
-        step *= float(self._scale)
+        step *= self._cached_scale
         return sorted_prox(v, self._weights, step) if step * self._weights[0] else v + 0.0
 
     def _pattern(self, x: Numbers) -> BlockPattern:
@@ -64,7 +64,7 @@ class SortedL1(AbsoluteGauge):
         return self._with(self._weights[: len(coordinates)])
 
     def _entering(self, s: Floats, support: Ints) -> tuple[Floats, int]:
-        pull, scale = abs(s), float(self._scale)
+        pull, scale = abs(s), self._cached_scale
         pull[support] = 0
         falling = _falling(pull[pull > scale * self._weights[-1]])
         weights = self._weights[len(support) : len(support) + len(falling)]

@@ -75,31 +75,39 @@ class LimitSplit:
         self._spans = [slice(first, first + b.size) for first, b in zip(ends, bases, strict=False)]
         self.size, self._guess = int(ends[-1]), 0.0
         self._steepest = sum(float(np.square(base._reach()).sum()) for base in bases)
+        # The last split's step and slope are the best guesses for the next.
+        self._rate, self._weight = self._steepest, float(bases[-1]._reach()[0])
+        self._gauges = list(zip(bases[:-1], self._spans, strict=False))
 
     def _pairs(self) -> zip:
         return zip(self._parts, self._spans, strict=True)
 
     def _value(self, z: Floats) -> float:
-        return float(sum(part.base._value(z[span]) for part, span in self._pairs()))
+        return sum([base._value(z[span]) for base, span in self._gauges], self._weight * z[-1])
 
     def _prox(self, u: Floats, step: float) -> Floats:
-        return np.concatenate([part.base._prox(u[span], step) for part, span in self._pairs()])
+        rest = np.empty(self.size)
+        for base, span in self._gauges:
+            rest[span] = base._prox(u[span], step)
+        rest[-1] = u[-1] - step * self._weight
+        return rest
 
     def split(self, u: Floats) -> tuple[Floats, Floats]:
         low, at_low = 0.0, self._value(u)
         if not at_low > 0:
             return np.zeros(self.size), u
         # The value at the prox falls, piecewise linearly, so secants end on its root.
-        noise = 4e-16 * sum(part.base._magnitude(u[span]) for part, span in self._pairs())
-        step, high, last, at_last = self._guess or at_low / self._steepest, np.inf, low, at_low
+        noise = 1e-15 * (abs(at_low) + 2 * abs(self._weight * u[-1]))
+        step, high, last, at_last = self._guess or at_low / self._steepest, np.inf, None, at_low
         for _ in range(100):
             rest = self._prox(u, step)
             value = self._value(rest)
             low, high = (step, high) if value > 0 else (low, step)
-            if abs(value) <= noise or low >= high * (1 - 1e-15):
+            if abs(value) <= noise or low >= high * (1 - 4e-15):
                 break
-            secant = step - value * (step - last) / (value - at_last) if value != at_last else -1.0
-            last, at_last = step, value
+            if last is not None and value != at_last and abs(step - last) > 1e-9 * step:
+                self._rate = abs((at_last - value) / (step - last))
+            last, at_last, secant = step, value, step + value / self._rate
             step = secant if low < secant < high else min((low + high) / 2, 4 * step)
         self._guess = step
         return u - rest, rest

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -40,6 +41,11 @@ class Family(ABC):
     @abstractmethod
     def _mapped_pattern(self, rows: Rows, x: Floats, has_unit: bool) -> Pattern:
         """The pattern of ``rows @ x``, as ``reading`` defines it."""
+
+    @cached_property
+    def _cached_scale(self) -> float:
+        """The scale as a float; converting a Fraction takes longer than a small prox."""
+        return float(self._scale)
 
     def _scaled(self, factor: Fraction) -> Self:
         scale = as_scale(self._scale * factor, "the product of the gauge's factors")

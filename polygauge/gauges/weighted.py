@@ -45,7 +45,7 @@ class WeightedGauge(Family, Gauge):
 
     def _reach(self) -> Floats:
         """The largest magnitude that each entry of a subgradient can have."""
-        weights = float(self._scale) * abs(self._weights)
+        weights = self._cached_scale * abs(self._weights)
         return np.full(self.size, weights.max()) if self._ordered else weights
 
     def _split(self, u: Floats) -> tuple[Floats, Floats]:
@@ -57,8 +57,8 @@ class WeightedGauge(Family, Gauge):
         """Return the pattern whose face is the smallest that comes within a margin of s."""
         heights = abs(s) if self._is_absolute else s
         ranking = heights.argsort()[::-1]
-        room = (float(self._scale) * self._weights - heights[ranking]).cumsum()
-        is_tight = room <= margin * float(self._scale) * abs(self._weights).max()
+        room = (self._cached_scale * self._weights - heights[ranking]).cumsum()
+        is_tight = room <= margin * self._cached_scale * abs(self._weights).max()
         shape = np.empty(self.size, np.int64)
         shape[ranking] = is_tight[::-1].cumsum()[::-1]
         return self._pattern(np.where(s < 0, -shape, shape) if self._is_absolute else shape)

@@ -6,6 +6,7 @@ import math
 import threading
 from collections.abc import Iterator
 
+from scipy.linalg.blas import dtrsv
 from scipy.linalg.lapack import dpotrf
 from threadpoolctl import ThreadpoolController
 
@@ -27,6 +28,11 @@ def cholesky(matrix: Floats) -> bool:
         factor, failure = dpotrf(matrix.T, lower=True, overwrite_a=True, clean=False)
     # Some LAPACKs let NaN pass; it would reach the diagonal.
     return not failure and math.isfinite(factor.trace())
+
+
+def solve_factored(factor: Floats, b: Floats) -> Floats:
+    """Solve ``R.T @ R @ x = b``. For one vector this is twice as fast as LAPACK's own solve."""
+    return dtrsv(factor.T, dtrsv(factor.T, b, lower=True), lower=True, trans=True, overwrite_x=True)
 
 
 class _ThreadLimit:

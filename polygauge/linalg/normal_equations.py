@@ -7,11 +7,11 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 from numba import njit
-from scipy.linalg.lapack import dpbtrf, dpbtrs, dpotrs
+from scipy.linalg.lapack import dpbtrf, dpbtrs
 from scipy.sparse.linalg import LinearOperator, cg, splu
 
 from polygauge.inputs import Floats, Ints
-from polygauge.linalg.cholesky import MAX_DIM, cholesky
+from polygauge.linalg.cholesky import MAX_DIM, cholesky, solve_factored
 from polygauge.linalg.compressed import add_outers
 from polygauge.linalg.hessian import Hessian, bend
 from polygauge.linalg.rows import Rows
@@ -92,7 +92,7 @@ class NormalEquations:
             matrix.flat[:: self._size + 1] += diagonal + damping * abs(matrix.diagonal())
             if cholesky(matrix):
                 break
-        return lambda b: dpotrs(matrix.T, b, lower=True)[0]
+        return partial(solve_factored, matrix)
 
     def _factor_sparse(self, diagonal: Floats, rows: Rows, weights: Floats) -> Solve:
         rows = Rows.stack([rows, self._loss_rows])

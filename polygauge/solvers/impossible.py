@@ -143,5 +143,5 @@ def _without_minimiser(
         ["optimal", "pattern_holds", "infeasible", "unbounded"], Verdict.REFUTED
     )
     fields |= dict.fromkeys(["lower", "upper", "_objective"], value) | {kind: Verdict.PROVED}
-    unknown = {"unique": Verdict.UNDECIDED, "gap": np.inf, "distance": np.inf, "repaired": None}
-    return replace(rough, **fields | unknown, _obstacle=cause)
+    fields |= {"unique": Verdict.UNDECIDED, "gap": np.inf, "distance": np.inf, "repaired": None}
+    return replace(rough, **fields, _obstacle=cause)

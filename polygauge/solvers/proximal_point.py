@@ -7,12 +7,11 @@ import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy.linalg.lapack import dpotrs
 
 from polygauge.gauges.direct import GroupedProx
 from polygauge.gauges.splitting import Candidate
 from polygauge.inputs import Floats
-from polygauge.linalg.cholesky import cholesky
+from polygauge.linalg.cholesky import cholesky, solve_factored
 from polygauge.linalg.groups import Groups
 from polygauge.linalg.hessian import bend
 from polygauge.linalg.line_search import step_length
@@ -92,7 +91,7 @@ class ProximalPoint:
             matrix.flat[:: space.dim + 1] += diagonal + damping * sizes
             if cholesky(matrix):
                 break
-        return dpotrs(matrix.T, force, lower=True)[0]
+        return solve_factored(matrix, force)
 
     def _polish(self, space: Groups) -> Candidate | None:
         """Solve on the pattern space, and keep the result if a gradient step leaves it there."""

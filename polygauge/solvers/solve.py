@@ -9,10 +9,12 @@ import numpy as np
 
 from polygauge.certify import Certificate
 from polygauge.gauges import Pattern
+from polygauge.gauges.clusters import ClusterTable
 from polygauge.inputs import Floats, as_count, as_scale, as_vector
 from polygauge.problem import Problem
 from polygauge.solvers.budget import Budget
 from polygauge.solvers.composite import Proof, prove_composite
+from polygauge.solvers.equalities import equality_table
 from polygauge.solvers.impossible import by_constraint
 from polygauge.solvers.proof import prove_absolute
 
@@ -68,6 +70,25 @@ class Solution:
         constraints = self._problem.constraints if self._duals else ()
         pairs = zip(constraints, by_constraint(constraints, self._duals), strict=True)
         return tuple(constraint.multiplier(own) for constraint, own in pairs)
+
+    @property
+    def clusters(self) -> ClusterTable:
+        """The entries of x that are equal, and why; ``clusters.named(names)`` puts names in it.
+
+        Examples
+        --------
+        >>> import polygauge as pg
+        >>> from scipy.optimize import Bounds
+        >>> loss, g = pg.LeastSquares(None, [9, 5, 4.5, 0.5]), pg.SortedL1([4, 3, 2, 1])
+        >>> pg.solve(pg.Problem(loss, g, constraints=Bounds(0, 3))).clusters.named("abcd")
+        value  kind                 size  members
+            3  at a bound              1  +a
+         2.25  tied by the penalty     2  +b, +c
+            0  at zero, at a bound     1  d
+        """
+        if self.x is None:
+            raise ValueError(f"the problem is {self.status}, so there are no clusters")
+        return equality_table(self._problem, self.x)
 
     def _duals_for(self, problem: Problem) -> list[Floats] | None:
         if not self._duals:
