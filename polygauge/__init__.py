@@ -24,7 +24,7 @@ from polygauge.gauges import (
     grid_edges,
     weights,
 )
-from polygauge.problem import AtMost, LeastSquares, Loss, Problem, Quadratic
+from polygauge.problem import AtMost, LeastSquares, Loss, NormAtMost, Problem, Quadratic
 from polygauge.solvers import NoMinimiserWarning, Solution, UnprovedWarning, project, prox
 
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ __all__ = [
     "Loss",
     "MaxLinear",
     "NoMinimiserWarning",
+    "NormAtMost",
     "Pattern",
     "Problem",
     "Quadratic",

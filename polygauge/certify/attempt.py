@@ -137,7 +137,7 @@ class Attempt:
         self, errors: Floats, tied: float = math.inf, shares: list[float] | None = None
     ) -> None:
         pull, pull_errors = self._system.pull
-        self._system.require_inside(
+        self.moves = self._system.require_inside(
             abs(self.expansion.slope - pull) + pull_errors, errors, tied, shares
         )
 

@@ -70,6 +70,7 @@ class Certificate:
     unbounded: Verdict = Verdict.UNDECIDED
     ray: Any = None
     clashing: tuple[int, ...] = ()
+    _residuals: Any = None  # a solver's own measurements, on which no verdict rests
 
     @property
     def _is_decided(self) -> bool:
@@ -90,6 +91,8 @@ class Certificate:
             lines.append(f"  an exact minimiser is within {_at_most(self.distance)} in every entry")
             if not (self.optimal and self.pattern_holds):
                 lines[-1] += "; it is in `repaired`"
+        if self._residuals is not None:
+            lines.append(f"  relative residuals, which prove nothing: {self._residuals}")
         lines.append(f"  checked in {self._method}")
         if not self._is_decided:
             lines.append(f"  undecided because {self._obstacle}")

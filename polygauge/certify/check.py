@@ -8,6 +8,7 @@ from flint import fmpq
 
 from polygauge.certify.certificate import Certificate
 from polygauge.certify.composite import by_duals
+from polygauge.certify.curved import by_cones
 from polygauge.certify.evidence import Evidence, Verdict, Witness
 from polygauge.certify.exact import by_rationals
 from polygauge.certify.floating import by_enclosure
@@ -72,7 +73,7 @@ def _composite_stages(
 ) -> Iterator[Evidence]:
     """Yield what a proof with few exact steps shows, and then, if asked, a wholly exact one."""
     _require_duals(problem, witness)
-    prove = by_duals if problem._is_finite else by_vertices
+    prove = by_cones if problem._is_curved else by_duals if problem._is_finite else by_vertices
     evidence = prove(problem, witness, answer, allowance, wholly_exact=False)
     if evidence.minimiser is None and problem._is_finite:
         yield evidence
@@ -140,10 +141,14 @@ def _judge(problem: Problem, evidence: Evidence, tol: float) -> Certificate:
             pattern_holds = Verdict.REFUTED
 
     # A convex piecewise-quadratic function that is bounded below always has a minimiser.
+    # Over a curved cone it need not.
+    is_attained = minimiser is not None or not problem._is_curved
     obstacle, optimal = evidence.obstacle, Verdict.UNDECIDED
     misses = [gap, 0 if is_inside else None if upper is None or gap is None else upper - value.low]
-    if feasible and (
-        is_rounded or all(m is not None and m <= rational(tol) * size.low for m in misses)
+    if (
+        feasible
+        and is_attained
+        and (is_rounded or all(m is not None and m <= rational(tol) * size.low for m in misses))
     ):
         optimal = Verdict.PROVED
     elif feasible is Verdict.REFUTED or _is_clearly_off(evidence, lower, upper, tol):

@@ -29,6 +29,8 @@ class System:
         pairs = pairs if with_penalty else []
         self.size, self.slack_limits, self._binding = problem.size, [], []
         for constraint in problem.constraints:
+            if constraint.is_curved:
+                raise Obstacle("a curved cone has no faces to choose from")
             own = [(term, next(remaining)) for term in constraint.terms]
             if constraint.is_limit:
                 multiplier = constraint.multiplier([s for _, s in own])

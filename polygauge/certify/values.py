@@ -11,6 +11,7 @@ from polygauge.certify.evidence import Interval, Verdict
 from polygauge.certify.expansion import Expansion, expand
 from polygauge.certify.rational_loss import Allowance, RationalLoss
 from polygauge.certify.rounding import SAFETY, gamma
+from polygauge.certify.second_order import cone_holds
 from polygauge.gauges.term import Term
 from polygauge.inputs import Floats, Numbers
 from polygauge.problem import Loss, Problem
@@ -93,6 +94,11 @@ def feasibility(problem: Problem, point: Floats, tol: float) -> tuple[Verdict, b
     sizes = lifted(np.full(len(point), abs(point[:-1]).max()))
     verdicts, is_inside = [Verdict.PROVED], True
     for constraint in problem.constraints:
+        if constraint.is_curved:
+            verdict, holds = cone_holds(constraint, point, sizes, tol)
+            verdicts.append(verdict)
+            is_inside &= holds
+            continue
         if constraint.is_limit:
             value, allowed = (
                 enclose_terms(constraint.terms, point),

@@ -1,7 +1,8 @@
 """Losses and problems: validated, immutable data."""
 
 from polygauge.problem.constraints import AtMost
+from polygauge.problem.curved import NormAtMost
 from polygauge.problem.loss import LeastSquares, Loss, Quadratic
 from polygauge.problem.problem import Problem
 
-__all__ = ["AtMost", "LeastSquares", "Loss", "Problem", "Quadratic"]
+__all__ = ["AtMost", "LeastSquares", "Loss", "NormAtMost", "Problem", "Quadratic"]

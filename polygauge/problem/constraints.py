@@ -23,6 +23,7 @@ class Constraint(ABC):
     name: str
     terms: tuple[Term, ...]
     is_limit: bool
+    is_curved = False
 
     def with_terms(self, terms: tuple[Term, ...]) -> "Constraint":
         """Return the constraint with other maps."""
@@ -125,7 +126,7 @@ def _as_constraint(constraint: Any, name: str, size: int) -> Constraint:
     else:
         raise TypeError(
             f"{name} is a {type(constraint).__name__}; pass scipy.optimize.LinearConstraint, "
-            "scipy.optimize.Bounds or pg.AtMost, or write the model in cvxpy"
+            "scipy.optimize.Bounds, pg.AtMost or pg.NormAtMost, or write the model in cvxpy"
         )
     _require_width(rows.width, size, name)
     lower = _as_bounds(constraint.lb, f"{name}.lb", len(rows), -math.inf)

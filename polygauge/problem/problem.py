@@ -21,8 +21,8 @@ class Problem:
     penalty : Gauge, ``g.at(A, c)``, a sum of those, or None
         Of the same size as the loss.
     constraints : list, optional
-        Of ``scipy.optimize.LinearConstraint``, ``scipy.optimize.Bounds`` and ``pg.AtMost``. They
-        do not apply to an intercept.
+        Of ``scipy.optimize.LinearConstraint``, ``scipy.optimize.Bounds``, ``pg.AtMost`` and
+        ``pg.NormAtMost``. They do not apply to an intercept.
 
     Examples
     --------
@@ -57,6 +57,12 @@ class Problem:
                 "pass one weight, or one column of the gauge's map, for each column of X"
             )
         self._constraints = as_constraints(constraints, given.size)
+        self._is_curved = any(constraint.is_curved for constraint in self._constraints)
+        if self._is_curved and not self._is_finite:
+            raise ValueError(
+                "penalty has an oracle, which cannot be combined with a curved constraint; "
+                "list its vertices in a pg.MaxLinear"
+            )
         self._offset = _offset  # the constant term of a cvxpy objective
 
     @property

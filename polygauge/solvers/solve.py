@@ -10,10 +10,12 @@ import numpy as np
 from polygauge.certify import Certificate
 from polygauge.gauges import Pattern
 from polygauge.gauges.clusters import ClusterTable
+from polygauge.gauges.curved_splitting import Residuals
 from polygauge.inputs import Floats, as_count, as_scale, as_vector
 from polygauge.problem import Problem
 from polygauge.solvers.budget import Budget
 from polygauge.solvers.composite import Proof, prove_composite
+from polygauge.solvers.curved import prove_curved
 from polygauge.solvers.equalities import equality_table
 from polygauge.solvers.impossible import by_constraint
 from polygauge.solvers.proof import prove_absolute
@@ -41,7 +43,8 @@ class Solution:
         0 if the loss has none.
     objective : float
     status : str
-        "optimal", "infeasible" or "unbounded" only when that is proved; otherwise
+        "optimal", "infeasible" or "unbounded" only when that is proved; "converged" when curved
+        cones prevent a proof but ``residuals`` are at most 1e-9; otherwise
         "max_iter", "time_limit" or "stalled".
     certificate : Certificate
     iterations : int
@@ -65,7 +68,7 @@ class Solution:
         """One entry for each constraint, so that the Lagrangian is stationary; empty with no x.
 
         Linear constraints and bounds have one number a row: positive at an upper bound, negative at
-        a lower. ``pg.AtMost`` has one number, at least 0.
+        a lower. ``pg.AtMost`` and ``pg.NormAtMost`` have one number, at least 0.
         """
         constraints = self._problem.constraints if self._duals else ()
         pairs = zip(constraints, by_constraint(constraints, self._duals), strict=True)
@@ -89,6 +92,11 @@ class Solution:
         if self.x is None:
             raise ValueError(f"the problem is {self.status}, so there are no clusters")
         return equality_table(self._problem, self.x)
+
+    @property
+    def residuals(self) -> Residuals | None:
+        """With curved cones, the relative ``primal``, ``dual`` and ``complementarity`` errors."""
+        return self.certificate._residuals
 
     def _duals_for(self, problem: Problem) -> list[Floats] | None:
         if not self._duals:
@@ -141,6 +149,9 @@ def solve(
             f"the problem is {status}: {certificate._obstacle}", NoMinimiserWarning, stacklevel=3
         )
         return Solution(None, 0.0, status, *facts, [])
+    residuals = certificate._residuals
+    if certificate.optimal == "undecided" and residuals is not None and residuals.are_small:
+        return Solution(certificate.x.copy(), certificate.intercept, "converged", *facts, duals)
     status = "optimal" if certificate.optimal else budget.limit_reached or "stalled"
     # An oracle that works only in floats is a class in which no proof of a pattern exists.
     needs_pattern = all(t.base._source.is_exact for t in problem._terms if t.base._is_oracle)
@@ -172,7 +183,8 @@ def _prove(
     with np.errstate(all="ignore"):
         if problem._is_absolute:
             return Proof(prove_absolute(problem, start, answer, tol, budget), [])
-        return prove_composite(problem, start, answer, tol, budget, duals)
+        prove = prove_curved if problem._is_curved else prove_composite
+        return prove(problem, start, answer, tol, budget, duals)
 
 
 def _usable_start(problem: Problem, x: Floats) -> Floats:

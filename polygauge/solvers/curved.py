@@ -1,0 +1,42 @@
+"""Solve a problem with curved cones, and prove as much as the checker can."""
+
+import dataclasses
+
+import numpy as np
+
+from polygauge.certify.curved import has_proof
+from polygauge.gauges.curved_lagrangian import CurvedLagrangian
+from polygauge.gauges.curved_splitting import CurvedSplitting
+from polygauge.gauges.splitting import Group, Quadratic
+from polygauge.inputs import Floats
+from polygauge.problem import Problem
+from polygauge.solvers.budget import Budget
+from polygauge.solvers.composite import Proof, _Judge
+from polygauge.solvers.impossible import constraint_groups
+from polygauge.solvers.model import Model
+
+
+def prove_curved(
+    problem: Problem,
+    start: Floats,
+    answer: Floats | None,
+    tol: float,
+    budget: Budget,
+    duals: list[Floats] | None = None,
+) -> Proof:
+    """Solve from ``start`` and judge the answer; with no answer, judge the point found."""
+    model = Model(problem.loss, np.arange(problem.size))
+    groups = [Group(problem._terms), *constraint_groups(problem.constraints)]
+    splitting = CurvedSplitting(Quadratic(model.hessian, model.norms**2, model.slope), groups)
+    method = CurvedLagrangian(splitting, start, budget.take_step, duals)
+    candidate, judge = next(method.candidates()), _Judge(problem, answer, tol, budget)
+    has_converged = method.residuals.are_small
+    judge.accepts(candidate, is_rough=not (has_converged and has_proof(problem)))
+    certificate, duals = judge.best
+    if answer is None:
+        certificate = dataclasses.replace(certificate, _residuals=method.residuals)
+    if not has_converged and certificate.repaired is None:
+        cause = f"the optimality conditions are not met ({method.residuals})"
+        cause = f"the problem seems to be {method.runaway}" if method.runaway else cause
+        certificate = dataclasses.replace(certificate, _obstacle=cause)
+    return Proof(certificate, duals)
