@@ -11,7 +11,7 @@ from numba import njit
 
 from polygauge.gauges.face import UNIT_ROUNDOFF as U
 from polygauge.inputs import Floats, Ints, Matrix, read_only
-from polygauge.linalg.compressed import two_sum
+from polygauge.linalg.compensated import two_sum
 from polygauge.problem.blocks import Block, DenseBlock
 
 # A bound is itself computed in floats, from non-negative numbers, in chains of far fewer than

@@ -25,7 +25,10 @@ def alternate(
     for _ in range(_STAGES):
         if not 0.4 * level < factored < 2.5 * level:
             factored, penalty, damping = level, level * stiffness, 1e-9 * level * problem.metric
-            solve, mixer = problem.equations.factor(damping, rows, penalty), Anderson(penalty**-0.5)
+            solve, mixer = (
+                problem.equations.factor(damping, rows, penalty, is_rough=True),
+                Anderson(penalty**-0.5),
+            )
             rest, shift = penalty * target, penalty * problem.offset
             u = s + rest
         if not proceed():

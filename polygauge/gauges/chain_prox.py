@@ -12,6 +12,7 @@ import numpy as np
 from numba import njit
 
 from polygauge.inputs import Floats
+from polygauge.linalg.compensated import add_term, split_mean
 
 # Points that the scan may read for each one it settles: about what the taut string would cost.
 _READS_PER_POINT = 4
@@ -60,21 +61,8 @@ def chain_flows(v: Floats, x: Floats, weights: Floats, step: float) -> Floats:
 
 
 @njit(cache=True, nogil=True)
-def _add(total: float, error: float, term: float) -> tuple[float, float]:
-    """Add to a sum kept in two parts, the second of which collects the rounding (Knuth)."""
-    rounded = total + term
-    taken = rounded - total
-    return rounded, error + ((total - (rounded - taken)) + (term - taken))
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
 def _mean(total: float, error: float, count: float) -> float:
-    """Return ``(total + error) / count`` with in effect one rounding."""
-    rough = (total + error) / count
-    # Keep 22 bits (Veltkamp), so that the product with the count is exact.
-    scaled = rough * (2.0**31 + 1)
-    short = scaled - (scaled - rough)
-    return short + ((total - short * count) + error) / count
+    return split_mean(total, error, count)[0]
 
 
 @njit(cache=True, nogil=True)
@@ -111,7 +99,7 @@ def _scan(v: Floats, weights: Floats, step: float, scratch: Floats, x: Floats) -
             if abs(gap) + next_side * inflow <= 2 * capacity + step * weights[ahead]:
                 break
             outflow = next_side * capacity
-            total, error = _add(outflow, 0.0, -inflow)
+            total, error = add_term(outflow, 0.0, -inflow)
             height = x[here] = _follow(height, side, (v[here] + total) + error)
             start, side, inflow = start + 1, next_side, outflow
 
@@ -124,7 +112,7 @@ def _scan(v: Floats, weights: Floats, step: float, scratch: Floats, x: Floats) -
         checkpoint = min(start + 16, final)
         while True:
             here = np.uint64(k)
-            total, error = _add(total, error, v[here])
+            total, error = add_term(total, error, v[here])
             x[here], errors[np.uint64(k - start)] = total, error
             surplus += v[here] - centre
             count += 1.0
@@ -149,7 +137,7 @@ def _scan(v: Floats, weights: Floats, step: float, scratch: Floats, x: Floats) -
         last = ceiling_at if rises else floor_at if falls else k
         next_side = 1.0 * rises - 1.0 * falls
         inflow = next_side * step * weights[np.uint64(last)] if last < final else 0.0
-        total, error = _add(x[np.uint64(last)], errors[np.uint64(last - start)], inflow)
+        total, error = add_term(x[np.uint64(last)], errors[np.uint64(last - start)], inflow)
         length = last + 1 - start
         height = _follow(height, side, _mean(total, error, float(length)))
         _fill(x, start, last + 1, height)
@@ -192,7 +180,7 @@ def _climb(
         if (value + (capacity - here[_CAPACITY])) * last_count > last_sum:
             top, corner, corner_height = top + one, here, last_sum / last_count
             _store(corners, top, corner, corner_height)
-        total, error = _add(here[_TOTAL], here[_ERROR], value)
+        total, error = add_term(here[_TOTAL], here[_ERROR], value)
         here = (total, error, capacity, here[_STOP] + 1.0)
 
         clearance += value - floor
@@ -253,7 +241,7 @@ def _span(left: Corner, right: Corner, outflow: float) -> tuple[float, float]:
 @njit(cache=True, nogil=True)
 def _height(left: Corner, right: Corner, outflow: float) -> float:
     """Return the height of a piece between two corners, with compensation."""
-    total, error = _add(right[_TOTAL], right[_ERROR] - left[_ERROR], -left[_TOTAL])
-    flow, flow_error = _add(outflow, 0.0, -left[_CAPACITY])
-    total, error = _add(total, error + flow_error, flow)
+    total, error = add_term(right[_TOTAL], right[_ERROR] - left[_ERROR], -left[_TOTAL])
+    flow, flow_error = add_term(outflow, 0.0, -left[_CAPACITY])
+    total, error = add_term(total, error + flow_error, flow)
     return _mean(total, error, right[_STOP] - left[_STOP])

@@ -13,6 +13,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from polygauge.inputs import Floats, Ints
+from polygauge.linalg.compensated import add_term, split_mean
 
 # Unsigned, which spares numba a test for a negative index at each use.
 Indices = NDArray[np.uint32]
@@ -85,24 +86,6 @@ def _guess_flows(
             next_x[tails[e]] += leap
         x, next_x = next_x, x
     return flows
-
-
-@njit(cache=True, nogil=True)
-def _add(total: float, error: float, term: float) -> tuple[float, float]:
-    """Add to a sum kept in two parts, the second of which collects the rounding (Knuth)."""
-    rounded = total + term
-    taken = rounded - total
-    return rounded, error + ((total - (rounded - taken)) + (term - taken))
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def _mean(total: float, error: float, count: int) -> tuple[float, float]:
-    """Return ``(total + error) / count`` with in effect one rounding, and what that drops."""
-    rough = (total + error) / count
-    # Keep 21 bits (Veltkamp), so that the product with the count is exact.
-    scaled = rough * (2.0**32 + 1)
-    short = scaled - (scaled - rough)
-    return _add(short, 0.0, ((total - short * count) + error) / count)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -193,12 +176,12 @@ def _gather(
     while done < count:
         node = region[np.uint64(done)]
         done += 1
-        total, error = _add(total, error, v[node])
+        total, error = add_term(total, error, v[node])
         inner = outer = 0.0
         for arc in range(starts[node], starts[node + np.uint32(1)]):
             target, flow = targets[arc], flows[arc]
             if tags[target] | 1 != tag + 1:
-                total, error = _add(total, error, -flow)
+                total, error = add_term(total, error, -flow)
                 outer += flow
                 continue
             inner += flow
@@ -208,7 +191,7 @@ def _gather(
                 tags[target] = tag + 1
                 count += 1
         excess[node], cut_outflows[node] = -inner, outer
-    level, remainder = _mean(total, error, count)
+    level, remainder = split_mean(total, error, count)
     supply = 0.0
     for k in range(count):
         node = region[k]
@@ -347,10 +330,10 @@ def _spread_rounding(
         is_balanced = True
         for k in range(count):
             node = live[k] = region[k]
-            total, error = _add(v[node], 0.0, -level)
+            total, error = add_term(v[node], 0.0, -level)
             allowance = _EPSILON * (abs(v[node]) + abs(level))
             for arc in range(starts[node], starts[node + np.uint32(1)]):
-                total, error = _add(total, error, -flows[arc])
+                total, error = add_term(total, error, -flows[arc])
                 allowance += _EPSILON * abs(flows[arc])
             excess[node] = total + error - sign * allowance
             is_balanced &= sign * excess[node] <= allowance

@@ -9,7 +9,7 @@ from numba import njit
 
 from polygauge.gauges.face import UNIT_ROUNDOFF
 from polygauge.inputs import Floats, Ints
-from polygauge.linalg.compressed import two_sum
+from polygauge.linalg.compensated import two_sum
 from polygauge.linalg.joining import is_plain_row, pinned_value
 from polygauge.linalg.rows import Rows
 

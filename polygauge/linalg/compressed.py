@@ -52,11 +52,3 @@ def add_outers(data: Floats, indices: Ints, indptr: Ints, weights: Floats, out: 
                 target, factor = out[indices[entry]], weights[j] * data[entry]
                 for other in range(first, end):
                     target[indices[other]] += factor * data[other]
-
-
-@njit(cache=True, nogil=True, inline="always")
-def two_sum(a: float, b: float) -> tuple[float, float]:
-    """Return the rounded sum, and exactly what the rounding lost."""
-    total = a + b
-    part = total - a
-    return total, (a - (total - part)) + (b - part)

@@ -42,8 +42,10 @@ class NormalEquations:
         self._loss_weights = np.append(-1.0, np.ones(hessian.sparse_rows))
         self._loss_width = _bandwidth(self._loss_rows.indices, self._loss_rows.indptr)
 
-    def factor(self, shift: Floats, rows: Rows, weights: Floats) -> Solve:
-        """Return a solver for the system, damped as little as rounding allows."""
+    def factor(
+        self, shift: Floats, rows: Rows, weights: Floats, *, is_rough: bool = False
+    ) -> Solve:
+        """Return a solver for the system, damped as little as rounding allows unless it is rough."""
         if 2 * np.count_nonzero(weights) < len(weights):
             used = weights.nonzero()[0]
             rows, weights = rows.take(used), weights[used]
@@ -57,13 +59,13 @@ class NormalEquations:
             and 8 * dense_rows < self._size
         ):
             return self._with_dense_rows(
-                partial(self._factor_band, width=width), diagonal, rows, weights
+                partial(self._factor_band, width=width), diagonal, rows, weights, is_rough
             )
         long_rows = sum(np.count_nonzero(r.counts > _LONG_ROW) for r in (rows, self._loss_rows))
         is_dense = self._size <= _ALWAYS_DENSE or 3 * (long_rows + dense_rows) > self._size
         if has_gram or (is_dense and self._size <= MAX_DIM):
             return self._factor_dense(diagonal, rows, weights)
-        return self._with_dense_rows(self._factor_sparse, diagonal, rows, weights)
+        return self._with_dense_rows(self._factor_sparse, diagonal, rows, weights, is_rough)
 
     def _factor_band(self, diagonal: Floats, rows: Rows, weights: Floats, width: int) -> Solve:
         for damping in _DAMPINGS:
@@ -113,7 +115,12 @@ class NormalEquations:
         ]
 
     def _with_dense_rows(
-        self, factor: Callable[..., Solve], diagonal: Floats, rows: Rows, weights: Floats
+        self,
+        factor: Callable[..., Solve],
+        diagonal: Floats,
+        rows: Rows,
+        weights: Floats,
+        is_rough: bool,
     ) -> Solve:
         """Add the rows of a wide, dense design to the rest, by Woodbury's identity.
 
@@ -130,6 +137,9 @@ class NormalEquations:
         def roughly(b: Floats) -> Floats:
             plain = solve(b)
             return plain - solved @ scipy.linalg.lu_solve(inner, plain @ columns)
+
+        if is_rough:
+            return roughly
 
         def times(x: Floats) -> Floats:
             return bend(hessian, x) + extra * x + rows.transposed(weights * rows.times(x))

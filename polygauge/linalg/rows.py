@@ -10,7 +10,8 @@ from flint import fmpq
 from numba import njit
 
 from polygauge.inputs import Floats, Ints, Numbers
-from polygauge.linalg.compressed import add_combination, add_dots, line_entries, owners, two_sum
+from polygauge.linalg.compensated import two_sum
+from polygauge.linalg.compressed import add_combination, add_dots, line_entries, owners
 from polygauge.rationals import ZERO, rationals, rounded, zeros
 
 _EXACT = np.zeros(0)

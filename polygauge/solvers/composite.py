@@ -117,7 +117,10 @@ class _Search:
             loss._forms
         )
         is_bounded = loss._tilt is None and all(term.base._is_gauge for term in terms)
-        return is_bounded and (not terms or 0 < min(loss.size, 4 * rows) <= _MOST_GROUPS)
+        # Newton's method cannot see how the many small kinks of sorted weights add up.
+        is_sorted = any(term.base._ordered for term in terms)
+        is_small = not terms or 0 < min(loss.size, 4 * rows) <= _MOST_GROUPS
+        return is_bounded and is_small and not is_sorted
 
 
 class _Judge:

@@ -11,14 +11,17 @@ import numpy as np
 from polygauge.gauges.direct import GroupedProx
 from polygauge.gauges.splitting import Candidate
 from polygauge.inputs import Floats
-from polygauge.linalg.cholesky import cholesky, solve_factored
+from polygauge.linalg.cholesky import MAX_DIM, cholesky, solve_factored
 from polygauge.linalg.groups import Groups
 from polygauge.linalg.hessian import bend
 from polygauge.linalg.line_search import step_length
+from polygauge.solvers.conjugate import conjugate_gradients
 from polygauge.solvers.model import Model
 
 _MOST_ROUNDS = 40
 _MOST_STEPS = 40
+# Products with the Hessian that conjugate gradients may take.
+_PRODUCTS = 60
 
 
 class ProximalPoint:
@@ -60,7 +63,7 @@ class ProximalPoint:
             bent = bend(model.hessian, error)
             if not error @ bent > 1e-2 * np.square(x - anchor).sum() / step:
                 break
-            heights = self._solve(space, space.sizes / step, space.sums(bent))
+            heights = self._solve(space, 1 / step, space.sums(bent))
             direction = error - space.fill(np.zeros(len(x)), heights)
             shift = bend(model.hessian, direction)
 
@@ -81,11 +84,23 @@ class ProximalPoint:
         self._x = x
         return space, steps
 
-    def _solve(self, space: Groups, diagonal: Floats, force: Floats) -> Floats:
+    def _solve(self, space: Groups, ridge: float, force: Floats) -> Floats:
+        """Solve ``U.T @ (H + ridge * I) @ U @ c = force``."""
         if not space.dim:
             return force
         sizes = space.totals(self._squares[space.members])
         sizes[sizes == 0] = 1 / self._unit
+        model, diagonal = self._model, ridge * space.sizes
+        is_large = (
+            model.factor_cost(len(space.members), space.dim) > _PRODUCTS * model.multiply_cost
+        )
+        if space.dim > MAX_DIM or (ridge and is_large and space.dim > 2 * model.rows):
+            # So many groups occur only while the step is short, and the system well conditioned.
+            shifted = model.hessian._replace(ridge=model.hessian.ridge + ridge)
+            noise = np.full(space.dim, 1e-4 * abs(force).max())
+            return conjugate_gradients(shifted, *space, force, sizes + diagonal, noise, _PRODUCTS)[
+                0
+            ]
         for damping in 1e-15 * 100.0 ** np.arange(9):
             matrix = self._model.on_space(space)
             matrix.flat[:: space.dim + 1] += diagonal + damping * sizes
@@ -99,7 +114,7 @@ class ProximalPoint:
         pull = space.sums(self._prox.subgradient(x))
         for _ in range(3):
             force = space.sums(model.slope(x)) - pull
-            move = self._solve(space, np.zeros(space.dim), force)
+            move = self._solve(space, 0.0, force)
             space.fill(x, space.heights(x) + move)
         # A step that moves x by about its own size leaves the duals accurate to rounding.
         slope = model.slope(x)

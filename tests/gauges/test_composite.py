@@ -221,6 +221,18 @@ def test_larger_problems_reach_the_sparse_factorisations(name, size, rows):
     assert solution.certificate.pattern_holds
 
 
+def test_a_wide_fused_lasso_never_factors_all_its_columns():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((30, 6_000))
+    y = X[:, 100:110].sum(axis=1) + rng.standard_normal(30)
+    problem = pg.Problem(pg.LeastSquares(X, y), pg.FusedLasso(np.ones(5_999), 2))
+    tracemalloc.start()
+    solution = pg.solve(problem)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert solution.certificate.pattern_holds and peak < 8 * 6_000**2 / 4
+
+
 def test_an_early_stop_says_so_and_keeps_its_bounds():
     problem = pg.Problem(pg.LeastSquares(None, VECTORS[1]), ZOO["sorted differences"][0])
     with pytest.warns(pg.UnprovedWarning, match="max_iter"):
