@@ -234,7 +234,10 @@ def test_a_wide_fused_lasso_never_factors_all_its_columns():
 
 
 def test_an_early_stop_says_so_and_keeps_its_bounds():
-    problem = pg.Problem(pg.LeastSquares(None, VECTORS[1]), ZOO["sorted differences"][0])
+    g = 3 * pg.SortedL1(pg.weights.bh(78, 0.1)) @ pg.differences(80, 2)
+    problem = pg.Problem(
+        pg.LeastSquares(None, np.random.default_rng(0).normal(size=80).cumsum()), g
+    )
     with pytest.warns(pg.UnprovedWarning, match="max_iter"):
         early = pg.solve(problem, max_iter=1)
     assert early.status == "max_iter"
