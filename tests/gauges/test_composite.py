@@ -239,7 +239,7 @@ def test_an_early_stop_says_so_and_keeps_its_bounds():
         pg.LeastSquares(None, np.random.default_rng(0).normal(size=80).cumsum()), g
     )
     with pytest.warns(pg.UnprovedWarning, match="max_iter"):
-        early = pg.solve(problem, max_iter=1)
+        early = pg.solve(problem, max_iter=3)
     assert early.status == "max_iter"
     assert 0 < early.certificate.lower <= pg.solve(problem).objective < early.objective
 
