@@ -36,7 +36,7 @@ class Derivative:
 class CurvedCone(Family):
     """The constraint that z lies in a product of cones, each with ``width`` entries."""
 
-    _is_cone = True
+    _is_cone = _is_curved = True
     is_equality = False
 
     def __init__(self, size: int, width: int) -> None:

@@ -7,11 +7,16 @@ import numpy as np
 from polygauge.gauges.curved_cones import CurvedCone, Derivative
 from polygauge.gauges.splits import LimitSplit, Stiffness, TermSplit
 from polygauge.gauges.splitting import Group, Quadratic, Splitting
-from polygauge.inputs import Floats
+from polygauge.inputs import Floats, Ints
+from polygauge.linalg.hessian import NO_MATRIX
 from polygauge.linalg.joining import join
+from polygauge.linalg.normal_equations import NormalEquations
 from polygauge.linalg.rows import Rows
 
 _TOLERANCE = 1e-9
+_SWEEPS = 10
+# Up to this many columns, a dense factor beats conjugate gradients on a wide design.
+_MOST_FOR_GRAM = 600
 
 
 class Residuals(NamedTuple):
@@ -59,17 +64,44 @@ class CurvedSplitting(Splitting):
 
     def __init__(self, quadratic: Quadratic, groups: list[Group]) -> None:
         super().__init__(quadratic, groups)
-        softness = self.rows.like(self.rows.data**2).times(1 / self.metric)
+        hessian = quadratic.hessian
+        if 0 < len(hessian.dense) <= _MOST_FOR_GRAM:
+            gram = hessian.dense @ hessian.dense.T
+            self.equations = NormalEquations(hessian._replace(gram=gram, dense=NO_MATRIX))
         self._cones = np.arange(len(self.rows))  # for each row, the first row of its set
-        for k, (block, span) in enumerate(zip(self.blocks, self.spans, strict=True)):
+        penalties = self._cones.copy()  # and the first row that shares its penalty
+        for block, span in zip(self.blocks, self.spans, strict=True):
             if isinstance(block, LimitSplit):
-                self._cones[span] = span.start
+                self._cones[span] = penalties[span] = span.start
             elif isinstance(block.base, CurvedCone):
-                width, own = block.base.width, self.stiffness[span]
-                means = softness[span].reshape(-1, width).mean(axis=1).repeat(width)
-                np.divide(1, means, out=own, where=means > 0)
-                self.blocks[k] = CurvedSplit(block.base, own / own[0])
-                self._cones[span] = self._cones[span][::width].repeat(width)
+                firsts = self._cones[span][:: block.base.width]
+                self._cones[span] = penalties[span] = firsts.repeat(block.base.width)
+            elif block.is_uniform:
+                penalties[span] = span.start
+        self._equilibrate(penalties)
+        for k, (block, span) in enumerate(zip(self.blocks, self.spans, strict=True)):
+            if isinstance(block, TermSplit) and isinstance(block.base, CurvedCone):
+                shares = self.stiffness[span] / self.stiffness[span.start]
+                self.blocks[k] = CurvedSplit(block.base, shares)
+
+    def _equilibrate(self, sets: Ints) -> None:
+        """Give each set of rows its stiffness, and a unit to each coordinate that has no curvature.
+
+        Epigraph variables are of that kind, and need not be of the coefficients' size.
+        """
+        squares, counts = self.rows.like(self.rows.data**2), np.bincount(sets)[sets]
+        for _ in range(_SWEEPS):
+            softness = np.bincount(sets, squares.times(1 / self.metric))[sets] / counts
+            self.stiffness = 1 / np.where(softness > 0, softness, softness.max() or 1.0)
+            loads = squares.transposed(self.stiffness) / self.metric
+            is_free = (self.quadratic.diagonal == 0) & (loads > 0)
+            if not is_free.any():
+                break
+            self.metric = np.where(is_free, loads / loads[loads > 0].mean(), 1) * self.metric
+        if not self.quadratic.diagonal.any():
+            sizes = (abs(self.offset) * np.sqrt(self.stiffness))[self.offset != 0]
+            length = np.linalg.norm(sizes.clip(max=1e3 * np.median(sizes))) if len(sizes) else 1.0
+            self.rescale((self.force(0 * self.metric, self.reach) or 1.0) / float(length))
 
     def force(self, x: Floats, s: Floats) -> float:
         """Return the size of the objective's gradient, before its parts cancel."""
