@@ -47,10 +47,18 @@ class CompositeOracle:
 
     Pieces are as for ``Oracle``, and points end in the intercept. Vertices are integers with a
     denominator. ``hint`` is where the search starts, and has no effect on the result.
+
+    Vertices may have one more column, for a constant. ``form`` adds half a quadratic form of
+    (x, 1), and ``walls`` demands ``walls @ (x, 1) <= 0``; both are exact. With no minimiser,
+    ``optimum`` is infinite, and ``point`` is None.
     """
 
-    def __init__(self, pieces, terms, hint):
-        forms = []
+    def __init__(self, pieces, terms, hint, form=None, walls=None):
+        p, forms = len(hint) - 1, []
+        lift = np.delete(np.eye(p + 2, dtype=int), p, axis=0).astype(object)
+        if form is not None:
+            form, unit = integers(form)
+            forms.append((lift.T @ form @ lift, unit))
         for X, y, has_intercept, W in pieces:
             data, data_unit = integers(np.column_stack([X, np.full(len(y), has_intercept), -y]))
             W, unit = integers(W)
@@ -58,12 +66,22 @@ class CompositeOracle:
         self._unit = math.lcm(*(unit for _, unit in [*forms, *terms]))
         # Both act on (x, intercept, 1): the loss is half the form, over the unit.
         self._form = sum(form * (self._unit // unit) for form, unit in forms)
-        self._terms = [
-            np.hstack([V * (self._unit // unit), np.zeros((len(V), 2), object)])
-            for V, unit in terms
-        ]
+        self._terms = [V @ lift[: V.shape[1]] * (self._unit // unit) for V, unit in terms]
         self._eye = np.eye(len(self._form), dtype=int).astype(object)
-        z, bearing = self._search(self._lift(hint))
+        # The walls are one more term, whose first vertex, 0, must stay the largest.
+        cone = np.zeros((1, p + 1), object)
+        if walls is not None:
+            cone = np.vstack([cone, *(integers(wall)[0] for wall in walls)])
+            excess = CompositeOracle([], [(cone, 1)], hint, form=np.zeros((p + 1, p + 1), int))
+            if excess.optimum > 0:
+                self.point, self.optimum = None, math.inf
+                return
+            hint = excess.point
+        terms = [*self._terms, cone @ lift]
+        z, bearing = self._search(self._lift(hint), terms)
+        if z is None:
+            self.point, self.optimum = None, -math.inf
+            return
         self.point = exact(z[:-1]) / z[-1]
         self.optimum = self.objective(self.point)
         # The minimisers are the z with zero @ z == 0, weak @ z >= 0 and a last entry of 1.
@@ -71,7 +89,7 @@ class CompositeOracle:
         zero = [np.column_stack([H * z[-1], -H @ z[:-1]])]
         if not any(piece[2] for piece in pieces):
             zero.append(self._eye[-2:-1])
-        pairs = list(zip(self._terms, bearing, strict=True))
+        pairs = list(zip(terms, bearing, strict=True))
         self._zero = np.vstack([*zero, *(V[own] - V[own[0]] for V, own in pairs)])
         self._weak = np.vstack([V[own[0]] - V for V, own in pairs])
         self._z = z
@@ -91,9 +109,9 @@ class CompositeOracle:
         loss = Fraction(z @ self._form @ z, 2 * self._unit * z[-1] ** 2)
         return loss, Fraction(sum((V @ z).max() for V in self._terms), self._unit * z[-1])
 
-    def _search(self, z):
+    def _search(self, z, terms):
         """Return a minimiser, and the vertices with positive multipliers; by Bland's rule."""
-        terms, n = self._terms, len(z) - 1
+        n = len(z) - 1
         active = [[int((V @ z).argmax())] for V in terms]
         for _ in range(2000):
             names = [(k, j) for k, own in enumerate(active) for j in own[1:]]
@@ -114,6 +132,8 @@ class CompositeOracle:
                 values, rates = V @ z, V @ d
                 rooms, rates = values[own[0]] - values, rates - rates[own[0]]
                 stops += [(Fraction(rooms[j], rates[j]), k, j) for j in (rates > 0).nonzero()[0]]
+            if not stops:
+                return None, None
             length, k, j = min(stops)
             total = step[-1] * z[-1]
             z = z * length.denominator + d * length.numerator
@@ -124,6 +144,7 @@ class CompositeOracle:
             shares = dict(zip(names, step[n:-1], strict=True))
             for k, own in enumerate(active):
                 shares[k, own[0]] = total - sum(shares[k, j] for j in own[1:])
+            shares[len(terms) - 1, 0] = 1  # the forces on walls have no limit
             negative = [name for name, share in shares.items() if share < 0]
             if not negative:
                 return z, [[j for j in own if shares[k, j]] for k, own in enumerate(active)]
