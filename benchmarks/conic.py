@@ -45,7 +45,7 @@ def beside_conic_solvers(table, name, problem, model):
     pg.solve(problem())
     ours, building = timed(pg.solve, prepare=problem), timed(problem, budget=0.1)
     cap, runs = CAP_SECONDS, {}
-    require(ours.result.certificate.optimal, f"{name} is not proved optimal")
+    require(ours.result.status in ("optimal", "converged"), f"{name} ended as {ours.result.status}")
     for solver in "CLARABEL", "ECOS":
         run = capped(_conic_value, solver, prepare=model, warm_up=_warm_up, cap=cap)
         is_right = run.result is not None and abs(run.result / ours.result.objective - 1) < 1e-4

@@ -45,7 +45,7 @@ class NormalEquations:
     def factor(
         self, shift: Floats, rows: Rows, weights: Floats, *, is_rough: bool = False
     ) -> Solve:
-        """Return a solver for the system, damped as little as rounding allows unless it is rough."""
+        """Return a solver, damped as little as rounding allows unless it may be rough."""
         if 2 * np.count_nonzero(weights) < len(weights):
             used = weights.nonzero()[0]
             rows, weights = rows.take(used), weights[used]

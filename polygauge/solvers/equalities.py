@@ -21,7 +21,7 @@ def equality_table(problem: Problem, x: Floats) -> ClusterTable:
     """
     point, reasons = np.append(x, 1), np.zeros(len(x), np.int64)
     limits = [t for c in problem.constraints if c.is_limit for t in c.terms]
-    cones = [t for c in problem.constraints if not c.is_limit for t in c.terms]
+    cones = [t for c in problem.constraints if not (c.is_limit or c.is_curved) for t in c.terms]
     equations = []
     for terms, tie in (problem._terms, _TIED), (limits, _BOUND_TOGETHER), (cones, _BOUND_TOGETHER):
         rows = _equations(terms, point)
@@ -45,8 +45,7 @@ def equality_table(problem: Problem, x: Floats) -> ClusterTable:
 
 
 def _equations(terms: list[Term] | tuple[Term, ...], point: Floats) -> Rows:
-    polyhedral = [term for term in terms if not getattr(term.base, "_is_curved", False)]
-    parts = [term.pattern(point, True)._equalities @ term.rows for term in polyhedral]
+    parts = [term.pattern(point, True)._equalities @ term.rows for term in terms]
     return Rows.stack(parts or [Rows.empty(len(point))])
 
 
