@@ -6,6 +6,7 @@ import cvxpy as cp
 
 from polygauge import solvers
 from polygauge.atoms import read_problem
+from polygauge.atoms.verdicts import verify_model
 from polygauge.certify import Certificate
 from polygauge.inputs import as_vector
 from polygauge.problem import Problem
@@ -30,7 +31,6 @@ def solve(
     ----------
     problem : pg.Problem or cvxpy.Problem
         A cvxpy problem also gets its values, as from ``problem.solve(method="polygauge")``.
-        If it is unbounded it gets that status, and a ``ValueError`` is raised.
     tol : float
         The relative gap within which the answer counts as optimal.
     start : array_like or Solution, optional
@@ -77,9 +77,10 @@ def verify(
     Parameters
     ----------
     problem : pg.Problem or cvxpy.Problem
-        A cvxpy problem's variables are read, never changed.
+        A cvxpy problem's variables are read, never changed. One with integer or complex
+        variables raises ``UnsupportedModelError``.
     x : array_like
-        The coefficients, from any solver. For a cvxpy problem, by default its variable's value.
+        The coefficients, from any solver. For a cvxpy problem, by default its variables' values.
     tol : float
         x is optimal if ``F(x) - F* <= tol * (loss + penalty at x)``.
     intercept : float, optional
@@ -97,14 +98,13 @@ def verify(
     _require_problem(problem)
     if not isinstance(problem, Problem):
         reading = read_problem(problem)
-        problem = reading.problem
         if intercept is not None and reading.intercept_sign < 0:
             intercept = 0.0 - float(as_vector(intercept, "intercept", 1, "model")[0])
         if x is None:
             x, stored = reading.values()
             intercept = stored if intercept is None else intercept
-        x = reading.flattened(x)
-    elif x is None:
+        return verify_model(problem, reading, reading.flattened(x), tol, intercept)
+    if x is None:
         raise TypeError("x is missing; pass the coefficients to verify, or call pg.solve")
     return solvers.verify(problem, x, tol=tol, intercept=intercept)
 

@@ -8,16 +8,15 @@ import scipy.sparse as sp
 from polygauge.atoms.constants import (
     MINUS,
     Product,
+    exact_array,
+    is_aligned,
     peel,
     peel_all,
     read_constant,
     reciprocal,
-    require_aligned,
 )
 from polygauge.atoms.internals import index_key, operation
 from polygauge.atoms.refusal import refusal
-
-_PRECOMPUTE = "compute one matrix X with NumPy or SciPy and write X @ b"
 
 
 class Term(NamedTuple):
@@ -54,9 +53,7 @@ def _terms(expr: cp.Expression) -> list[Term]:
     kind = operation(expr)
     if kind == "variable":
         return [Term(Product(), expr)]
-    if kind == "add":
-        for arg in expr.args:
-            require_aligned(arg, expr)
+    if kind == "add" and is_aligned(expr):
         return [term for arg in expr.args for term in _terms(arg)]
     if (peeled := peel(expr)) is not None:
         return [term.times(peeled[0]) for term in _terms(peeled[1])]
@@ -64,33 +61,23 @@ def _terms(expr: cp.Expression) -> list[Term]:
         return [Term(read_constant(expr))]
     if kind == "matmul":
         return _matrix_product(expr)
-    if kind == "broadcast":
-        require_aligned(expr.args[0], expr)
-    raise refusal(
-        expr,
-        "only whole variables, constants, their multiples and X @ b may stand inside a square",
-        "give the coefficients and the intercept a Variable each",
-    )
+    raise refusal(expr, "it is not a whole variable, a constant, a multiple or X @ b")
 
 
 def _matrix_product(expr: cp.Expression) -> list[Term]:
     on_left = expr.args[0].is_constant()
     constant, operand = expr.args if on_left else expr.args[::-1]
     if any(part.size != max(part.shape, default=1) for part in (expr, operand)):
-        raise refusal(
-            expr,
-            "inside a square, a matrix may multiply only a vector",
-            'write X @ cp.vec(B, order="F") with a Kronecker product X',
-        )
+        raise refusal(expr, "the matrix multiplies more than a vector")
     terms = _terms(operand)
     if operand.size == 1 or constant.size == 1:
         factor = read_constant(constant)
         return [term.times(factor) for term in terms]
     if constant.ndim > 2 or operand.ndim > 2:
-        raise refusal(expr, "it is a batched matrix product", _PRECOMPUTE)
+        raise refusal(expr, "it is a batched matrix product")
     (scale, factors), variable, inner = terms[0]
     if len(terms) > 1 or factors or inner is not None or getattr(variable, "size", 1) == 1:
-        raise refusal(expr, "the matrix multiplies more than a bare variable", _PRECOMPUTE)
+        raise refusal(expr, "the matrix multiplies more than a bare variable")
     factor, matrix = read_matrix(constant)
     if matrix.ndim == 1:
         matrix = matrix.reshape(1, -1)
@@ -104,6 +91,8 @@ def read_matrix(expr: cp.Expression) -> tuple[Product, Any]:
     kind = operation(expr)
     if kind == "data":
         return Product(), expr.value
+    if kind == "reshape" and expr.shape == expr.args[0].shape:
+        return read_matrix(expr.args[0])
     # cvxpy's own evaluation of the next two would densify a sparse matrix.
     if kind == "transpose" and expr.get_data() == [None]:
         factor, matrix = read_matrix(expr.args[0])
@@ -120,7 +109,7 @@ def read_matrix(expr: cp.Expression) -> tuple[Product, Any]:
             factor, matrix = read_matrix(rest)
             number = read_constant(scalar) if kind == "multiply" else reciprocal(scalar, expr)
             return factor.times(number), matrix
-    raise refusal(expr, "evaluating this matrix could round it", _PRECOMPUTE)
+    return Product(), exact_array(expr)
 
 
 def _is_scalar(expr: cp.Expression) -> bool:

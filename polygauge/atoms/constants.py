@@ -4,6 +4,7 @@ cvxpy's ``.value`` rounds at each operation, and a proof about rounded data woul
 problem. So products stay factored, and become floats only where that is seen to lose nothing.
 """
 
+import contextlib
 import math
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
@@ -15,13 +16,12 @@ import scipy.sparse as sp
 
 from polygauge.atoms.internals import operation
 from polygauge.atoms.layout import SELECTIONS, selected
-from polygauge.atoms.refusal import UnsupportedModelError, refusal
+from polygauge.atoms.refusal import EmptyPartError, UnsupportedModelError, quoted, refusal
 from polygauge.inputs import Floats, Ints, as_floats, require_finite
 
 ONE = Fraction(1)
 # These move, pick or drop the sign of entries, so floating point gets them right.
 _UNROUNDED = SELECTIONS | {"abs", "max", "min"}
-_PRECOMPUTE = "compute it with NumPy and pass the result as an array or a Parameter"
 
 
 class Product(NamedTuple):
@@ -101,24 +101,23 @@ def _as_float(number: Fraction) -> float | None:
 
 def would_round(part: Any) -> UnsupportedModelError:
     """Return the error for a constant that no float64 array equals."""
-    return refusal(part, "float64 cannot hold this constant exactly", _PRECOMPUTE)
+    return refusal(part, "float64 cannot hold this constant exactly")
 
 
 def read_constant(expr: cp.Expression) -> Product:
     """Return the value of an expression without variables, in column-major order."""
     kind, args = operation(expr), expr.args
     if expr.size == 0:
-        raise refusal(
-            expr,
-            "it has no entries, as when cp.tv takes a single row or column for an image",
-            "give cp.tv a 1-D expression, drop other empty parts",
+        raise EmptyPartError(
+            f"{quoted(expr)} has no entries, as when cp.tv takes a single row or column for an "
+            "image; give cp.tv a 1-D expression, and drop other empty parts"
         )
     if kind == "data":
         return _from_array(expr.value, "a constant" if isinstance(expr, cp.Constant) else str(expr))
     if (peeled := peel(expr)) is not None:
         return peeled[0].times(read_constant(peeled[1]))
-    if kind == "add":
-        parts = [_read_operand(arg, expr) for arg in args]
+    if kind == "add" and is_aligned(expr):
+        parts = [read_constant(arg) for arg in args]
         if not any(part.factors for part in parts):
             return Product(sum((part.scale for part in parts), Fraction(0)))
         return _from_array(_require_exact(fold(parts, expr.size), expr), "a constant")
@@ -126,9 +125,7 @@ def read_constant(expr: cp.Expression) -> Product:
         base = read_constant(args[0])
         return base.times(base)
     if kind in _UNROUNDED:
-        arrays = [_require_exact(fold([read_constant(a)], a.size), a) for a in args]
-        shaped = [a.reshape(arg.shape, order="F") for a, arg in zip(arrays, args, strict=True)]
-        return _from_array(expr.numeric(shaped), "a constant")
+        return _from_array(expr.numeric([exact_array(arg) for arg in args]), "a constant")
     if kind == "matmul" and args[0].ndim == args[1].ndim == 2 and args[0].shape[1] == 1:
         # cvxpy broadcasts a row or a column by an outer product with ones.
         columns, rows = np.divmod(np.arange(expr.size), expr.shape[0])
@@ -139,7 +136,7 @@ def read_constant(expr: cp.Expression) -> Product:
     if expr.size == 1 and kind == "quad_over_lin":
         squares = _product_of([args[0], args[0]]).times(reciprocal(args[1], expr))
         return Product(squares.total(args[0].size))
-    raise refusal(expr, "evaluating this constant could round it", _PRECOMPUTE)
+    raise refusal(expr, "evaluating this constant could round it")
 
 
 def _product_of(exprs: Sequence[cp.Expression]) -> Product:
@@ -163,19 +160,15 @@ def _require_exact(values: Floats | None, part: cp.Expression) -> Floats:
     return values
 
 
-def _read_operand(arg: cp.Expression, parent: cp.Expression) -> Product:
-    require_aligned(arg, parent)
-    return read_constant(arg)
+def exact_array(expr: cp.Expression) -> Floats:
+    """Return the value of a constant in its own shape, or refuse one that would round."""
+    values = _require_exact(fold([read_constant(expr)], expr.size), expr)
+    return values.reshape(expr.shape, order="F")
 
 
-def require_aligned(arg: cp.Expression, parent: cp.Expression) -> None:
-    """Refuse an operand that is neither a scalar nor matched entry for entry with the result."""
-    if arg.size not in (1, parent.size):
-        raise refusal(
-            parent,
-            f"it broadcasts shape {arg.shape} to shape {parent.shape}",
-            "check that no shape (n,) meets (n, 1)",
-        )
+def is_aligned(expr: cp.Expression) -> bool:
+    """Whether each operand is a scalar, or is matched entry for entry with the result."""
+    return all(arg.size in (1, expr.size) for arg in expr.args)
 
 
 def read_divisor(divisor: cp.Expression) -> Product:
@@ -191,11 +184,7 @@ def reciprocal(divisor: cp.Expression, quotient: cp.Expression) -> Product:
     scale, factors = read_divisor(divisor)
     inverses = [_as_floats((1 / Fraction(v) for v in factor), len(factor)) for factor in factors]
     if any(inverse is None for inverse in inverses):
-        raise refusal(
-            quotient,
-            "float64 cannot hold the reciprocals of the divisors exactly",
-            "compute them with NumPy and use cp.multiply",
-        )
+        raise refusal(quotient, "float64 cannot hold the reciprocals of the divisors exactly")
     return Product(1 / scale, tuple(inverse for inverse in inverses if inverse is not None))
 
 
@@ -207,15 +196,14 @@ def peel(expr: cp.Expression) -> tuple[Product, cp.Expression] | None:
     kind, args = operation(expr), expr.args
     if kind == "negate":
         return MINUS, args[0]
-    if kind == "multiply":
-        for factor, rest in (args, args[::-1]):
-            if factor.is_constant():
-                require_aligned(rest, expr)
-                return _read_operand(factor, expr), rest
-    if kind == "divide" and args[1].is_constant():
-        for arg in args:
-            require_aligned(arg, expr)
-        return reciprocal(args[1], expr), args[0]
+    # Where a constant is no Product, the node stays whole: a map can still hold it exactly.
+    with contextlib.suppress(UnsupportedModelError):
+        if kind == "multiply" and is_aligned(expr):
+            for factor, rest in (args, args[::-1]):
+                if factor.is_constant():
+                    return read_constant(factor), rest
+        if kind == "divide" and args[1].is_constant() and is_aligned(expr):
+            return reciprocal(args[1], expr), args[0]
     if kind == "broadcast" and args[0].size in (1, expr.size):
         return Product(), args[0]
     if kind in ("reshape", "transpose", "index", "sum", "max") and _keeps_entries(expr):
@@ -244,5 +232,5 @@ def magnitudes(weights: Product, part: cp.Expression) -> Product:
         signs = signs * np.sign(factor)
     # cvxpy lets a non-negative Parameter fall below 0 by a tolerance.
     if np.any(signs < 0):
-        raise refusal(part, "it has a negative weight", "make each weight 0 or more")
+        raise refusal(part, "it has a negative weight")
     return Product(abs(weights.scale), tuple(abs(factor) for factor in weights.factors))

@@ -33,7 +33,8 @@ def linear_form(gauge: Gauge, x: cp.Expression, solver: str | None) -> Epigraph:
     if not gauge._is_finite:
         raise UnsupportedModelError(
             f"{gauge!r} is known only through an oracle, and cvxpy's solvers need all its "
-            'inequalities; use prob.solve(method="polygauge"), or list its vertices in pg.MaxLinear'
+            'inequalities; add it to the objective and use prob.solve(method="polygauge"), '
+            "or list its vertices in pg.MaxLinear"
         )
     if not gauge._terms:
         return _weighted_sum(x, np.zeros(gauge.size))

@@ -1,11 +1,13 @@
 """Every use of cvxpy's private API, so that a new release can break this file alone."""
 
 from collections.abc import Callable
+from itertools import zip_longest
 from typing import Any
 
 import cvxpy as cp
 import cvxpy.atoms
 import cvxpy.settings
+import numpy as np
 import scipy.sparse as sp
 from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
@@ -15,13 +17,16 @@ from cvxpy.atoms.affine.hstack import Hstack
 from cvxpy.atoms.affine.index import index, special_index
 from cvxpy.atoms.affine.promote import Promote
 from cvxpy.atoms.affine.sum import Sum
+from cvxpy.atoms.affine.trace import Trace
 from cvxpy.atoms.affine.transpose import transpose
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.affine.vstack import Vstack
-from cvxpy.atoms.affine.wraps import nonneg_wrap
+from cvxpy.atoms.affine.wraps import nonneg_wrap, nonpos_wrap, nsd_wrap, psd_wrap, symmetric_wrap
 from cvxpy.atoms.atom import Atom
 from cvxpy.atoms.elementwise.power import Power, PowerApprox
 from cvxpy.atoms.pnorm import Pnorm, PnormApprox
+from cvxpy.atoms.quad_form import QuadForm
+from cvxpy.constraints import Equality, Inequality, NonPos
 from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
 from cvxpy.reductions.solution import Solution
 from cvxpy.reductions.solvers.constant_solver import ConstantSolver
@@ -43,7 +48,13 @@ _OPERATIONS = {
     cp.broadcast_to: "broadcast",
     cp.reshape: "reshape",
     cp.conj: "reshape",
-    nonneg_wrap: "reshape",
+    **dict.fromkeys([nonneg_wrap, nonpos_wrap, psd_wrap, nsd_wrap, symmetric_wrap], "reshape"),
+    cp.real: "reshape",
+    cp.upper_tri: "diagonal",
+    Trace: "trace",
+    **dict.fromkeys([cp.cumsum, cp.kron, cp.conv, cp.convolve], "probed"),
+    QuadForm: "quad_form",
+    type(cp.huber(0)): "huber",
     transpose: "transpose",
     index: "index",
     special_index: "index",
@@ -63,6 +74,78 @@ _OPERATIONS = {
     cp.norm_inf: "norm_inf",
     cp.quad_over_lin: "quad_over_lin",
 }
+_RELATIONS = {
+    Equality: "zero",
+    cp.Zero: "zero",
+    Inequality: "nonpos",
+    NonPos: "nonpos",
+    cp.NonNeg: "nonneg",
+    cp.SOC: "second_order",
+    cp.ExpCone: "exponential",
+    cp.PowCone3D: "power",
+    cp.PSD: "semidefinite",
+}
+# The atoms whose conic forms are known to round nothing, and to approximate nothing.
+_EXACT_FORMS = {
+    *(cp.cumsum, cp.cummax, cp.quad_over_lin, type(cp.huber(0)), special_index),
+    *(cp.exp, cp.log, cp.log1p, cp.entr, cp.logistic, cp.log_sum_exp, cp.kl_div, cp.rel_entr),
+    *(cp.lambda_max, cp.sigma_max, cp.normNuc),
+}
+_EXACT_POWERS = (-1, 0.5, 1, 2)
+
+
+def relation(constraint: cp.Constraint) -> str:
+    """Name the cone of a constraint; "other" if the reader does not know it."""
+    return _RELATIONS.get(type(constraint), "other")
+
+
+def conic_form(expr: cp.Expression) -> tuple[cp.Expression, list[cp.Constraint], bool] | None:
+    """Return cvxpy's stand-in for an atom, its constraints, and whether they are exact.
+
+    The arguments stay as they are, so whoever reads the result replaces their atoms in turn.
+    """
+    kind = type(expr)
+    # A perspective's form is made by compiling a whole subproblem.
+    if (
+        kind not in CANON_METHODS
+        or not isinstance(expr, Atom)
+        or "perspective" in kind.__name__.lower()
+    ):
+        return None
+    is_exact = kind in _EXACT_FORMS or (
+        kind in (Power, PowerApprox) and expr.p.value in _EXACT_POWERS
+    )
+    # Cones check that their arguments are affine, and must not rely on their signs.
+    holders = [arg if arg.is_affine() else Holder(arg) for arg in expr.args]
+    value, constraints = CANON_METHODS[kind](expr, holders, solver_context=None)
+    return value, constraints, is_exact
+
+
+class Holder(cp.Variable):
+    """A variable to cvxpy, which the reader replaces by the stand-in of an expression."""
+
+    def __init__(self, held: cp.Expression) -> None:
+        super().__init__(held.shape)
+        self.held = held
+
+
+def whole_entries(variable: cp.Variable) -> Any:
+    """Return the mask of the entries that must be integers."""
+    mask = np.zeros(variable.shape or (1,), bool)
+    for name, places in (("boolean", variable.boolean_idx), ("integer", variable.integer_idx)):
+        if variable.attributes[name] is not False:
+            mask[... if variable.attributes[name] is True else places] = True
+    return mask.reshape(variable.shape)
+
+
+def stored_entries(variable: cp.Variable) -> Any:
+    """Return the indices that the attribute ``sparsity`` allows, or None."""
+    return variable.sparse_idx
+
+
+def set_value(variable: cp.Variable, value: Any) -> None:
+    """Set a value as a solver does, without testing it against the attributes."""
+    variable.save_value(value)
 
 
 def operation(expr: cp.Expression) -> str:
@@ -157,13 +240,14 @@ def store_results(
     status: str,
     value: float,
     values: dict[int, Any],
+    duals: list[list[Any]],
     *,
     setup_time: float,
     solve_time: float,
     iterations: int | None,
     extra_stats: Any,
 ) -> None:
-    """Set the status, the variables (by id) and the statistics, as a plain solve does."""
+    """Set the status, the variables (by id), each constraint's duals and the statistics."""
     stats = {
         cvxpy.settings.SETUP_TIME: setup_time,
         cvxpy.settings.SOLVE_TIME: solve_time,
@@ -172,4 +256,9 @@ def store_results(
     }
     chain = SolvingChain(reductions=[_Finished()])
     prob.unpack_results(Solution(status, value, values, {}, stats), chain, [None])
+    for constraint, own in zip(
+        prob.constraints, duals or [[]] * len(prob.constraints), strict=True
+    ):
+        for variable, dual in zip_longest(constraint.dual_variables, own):
+            variable.save_value(dual)
     prob._compilation_time = setup_time

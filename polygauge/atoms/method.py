@@ -1,24 +1,18 @@
 """``prob.solve(method="polygauge")``."""
 
 import time
+import warnings
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import cvxpy as cp
-import numpy as np
 
 from polygauge.atoms.internals import register_method, store_results
-from polygauge.atoms.reader import read_problem
-from polygauge.solvers import solve
+from polygauge.atoms.routes import Memory, Router
+from polygauge.solvers import Solution, UnprovedWarning
 
 _OPTIONS = ("tol", "max_iter", "time_limit", "verbose")
-_STATUSES = {
-    "optimal": cp.OPTIMAL,
-    "max_iter": cp.USER_LIMIT,
-    "time_limit": cp.USER_LIMIT,
-    "infeasible": cp.INFEASIBLE,
-    "unbounded": cp.UNBOUNDED,
-    "stalled": cp.OPTIMAL_INACCURATE,
-}
+_MEMORIES: WeakKeyDictionary[cp.Problem, Memory] = WeakKeyDictionary()
 
 
 def solve_method(prob: cp.Problem, *args: Any, warm_start: bool = True, **options: Any) -> float:
@@ -27,14 +21,15 @@ def solve_method(prob: cp.Problem, *args: Any, warm_start: bool = True, **option
     Parameters
     ----------
     prob : cvxpy.Problem
-        Least squares plus polyhedral penalties; see ``read_problem``.
+        Any DCP problem. What our solver cannot take or finish goes to a conic solver.
     warm_start : bool
-        Whether to start from the variable's value, if it has one.
+        Whether to start from the variables' values, and from the last solve's duals.
     **options
         ``tol``, ``max_iter``, ``time_limit`` and ``verbose``, as for ``pg.solve``.
 
     Examples
     --------
+    >>> import numpy as np
     >>> import polygauge as pg
     >>> b = cp.Variable(3)
     >>> loss = 0.5 * cp.sum_squares(np.array([9, -5, 2]) - b)
@@ -49,24 +44,37 @@ def solve_method(prob: cp.Problem, *args: Any, warm_start: bool = True, **option
             f"{', '.join(_OPTIONS)} and warm_start. To choose a cvxpy solver, leave out method"
         )
     began = time.perf_counter()
-    reading = read_problem(prob)
+    router = Router(prob, _MEMORIES.setdefault(prob, Memory()), options)
     setup_time = time.perf_counter() - began
-    start = reading.coefficients.value if warm_start else None
-    if start is not None:
-        start = reading.flattened(start) if np.isfinite(start).all() else None
-    sign = -1 if isinstance(prob.objective, cp.Maximize) else 1
-    solution = solve(reading.problem, start=start, **options)
+    solution, status, values, duals = router.run(warm_start)
+    if options.get("verbose"):
+        print(f"polygauge: {solution.status}, by the route '{solution.route}'")
+    _warn_if_unproved(solution)
     store_results(
         prob,
-        _STATUSES[solution.status],
-        sign * solution.objective,
-        {} if solution.x is None else reading.by_variable(solution.x, solution.intercept),
+        status,
+        -solution.objective if isinstance(prob.objective, cp.Maximize) else solution.objective,
+        values,
+        duals,
         setup_time=setup_time,
         solve_time=solution.solve_time,
         iterations=solution.iterations,
         extra_stats=solution,
     )
     return prob.value
+
+
+def _warn_if_unproved(solution: Solution) -> None:
+    status, certificate = solution.status, solution.certificate
+    claim, cause = "the answer", certificate._obstacle
+    if status in ("max_iter", "time_limit"):
+        cause = f"{status} was reached; raise it"
+    elif status == "optimal" and not certificate.pattern_holds and solution._problem._is_finite:
+        claim = "its pattern"
+    elif status != "stalled":
+        return
+    message = f"the solve ended with status '{status}', and {claim} is not proved: {cause}"
+    warnings.warn(message, UnprovedWarning, stacklevel=4)
 
 
 register_method("polygauge", solve_method)

@@ -1,7 +1,8 @@
-"""cvxpy's polyhedral atoms, and ours, as gauges of the variable."""
+"""cvxpy's polyhedral atoms, and ours, as gauges of affine arguments."""
 
+import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -21,29 +22,36 @@ from polygauge.atoms.forms import current_gauge
 from polygauge.atoms.gauge_atom import GaugeAtom
 from polygauge.atoms.internals import operation
 from polygauge.atoms.layout import slices
-from polygauge.atoms.linear import Linear, LinearReader, diagonal
-from polygauge.atoms.refusal import refusal
+from polygauge.atoms.linear import Linear, LinearReader, diagonal, resized
+from polygauge.atoms.refusal import UnsupportedModelError, refusal
 from polygauge.gauges import L1, Gauge, LInf, SortedL1
+from polygauge.gauges.affine import AffineGauge
 from polygauge.gauges.ordered_sum import OrderedSum
 from polygauge.gauges.weighted import AbsoluteGauge
 from polygauge.inputs import Floats
 from polygauge.linalg.rows import Rows
 
-_ENTRYWISE = ("abs", "norm1", "maximum", "minimum")
 _RANKING = ("norm_inf", "max", "min", "sum_largest", "dotsort")
 _HALF = Product(Fraction(1, 2))
 
 
-class PenaltyPart(NamedTuple):
-    """The part ``sum(weights * source)`` of an objective."""
+class Part(NamedTuple):
+    """The part ``sum(weights * source)`` of an objective or a constraint."""
 
     weights: Product
     source: cp.Expression
 
 
-def is_penalty(expr: cp.Expression) -> bool:
-    """Whether an expression is linear, or its top node is a polyhedral atom that can be read."""
-    return type(expr) is GaugeAtom or operation(expr) in _ENTRYWISE + _RANKING or expr.is_affine()
+class Applied(NamedTuple):
+    """A gauge, and its argument."""
+
+    gauge: Gauge
+    argument: Linear
+
+
+def is_sliced(expr: cp.Expression) -> bool:
+    """Whether each entry of an atom is a gauge of a slice of its argument."""
+    return type(expr) is GaugeAtom or operation(expr) in (*_RANKING, "norm1")
 
 
 def is_magnitudes(expr: cp.Expression) -> bool:
@@ -52,50 +60,42 @@ def is_magnitudes(expr: cp.Expression) -> bool:
     return operation(expr) in ("abs", "norm1") and expr.size == expr.args[0].size
 
 
-def read_penalties(parts: list[PenaltyPart], variable: cp.Variable) -> Gauge:
-    """Return the sum of the parts, as a function of the variable in column-major order."""
-    reader = LinearReader([variable])
-    gauges = [gauge for part in parts for gauge in _read_part(part, reader) if gauge._terms]
-    if len(gauges) > 1:
-        return Gauge(variable.size, tuple(term for gauge in gauges for term in gauge._terms))
-    return gauges[0] if gauges else L1(np.zeros(variable.size))
+def read_parts(parts: list[Part], reader: LinearReader) -> tuple[list[Applied], Linear | None]:
+    """Return the sum of the parts as gauges, and one affine row if anything is left."""
+    pieces = [piece for part in parts for piece in _read_part(part, reader)]
+    rows = [piece for piece in pieces if isinstance(piece, Linear)]
+    gauges = [piece for piece in pieces if isinstance(piece, Applied)]
+    return gauges, Linear.plus(*rows) if rows else None
 
 
-def _read_part(part: PenaltyPart, reader: LinearReader) -> Iterator[Gauge]:
+def _read_part(part: Part, reader: LinearReader) -> Iterator[Applied | Linear]:
     weights, expr = part
-    kind, args = operation(expr), expr.args
+    kind, args = "data" if expr.is_constant() else operation(expr), expr.args
     if kind == "abs":
         yield _l1(weights, reader.read(args[0]), expr)
     elif kind == "norm1":
         yield _l1(weights.spread(slices(args[0].shape, expr.axis)), reader.read(args[0]), expr)
-    elif kind in ("maximum", "minimum"):
-        if len(args) != 2:
-            raise refusal(expr, "it compares more than two expressions", "use cp.max of a stack")
+    elif kind in ("maximum", "minimum") and len(args) == 2:
         # These are (a + b) / 2 plus or minus abs(a - b) / 2.
         half = weights.times(_HALF)
         signed = half if kind == "maximum" else half.times(MINUS)
-        yield _l1(signed, reader.read(args[0] - args[1]), expr)
-        yield _linear(half, reader.read(args[0] + args[1]))
-    elif type(expr) is GaugeAtom or kind in _RANKING:
-        yield from _read_slices(part, reader)
+        first, second = (reader.broadcast(arg, expr) for arg in args)
+        yield _l1(signed, first.plus(second.negated()), expr)
+        yield first.plus(second).times(half).total()
+    elif kind != "data" and is_sliced(expr):
+        yield from read_slices(part, reader)
     else:
-        yield _linear(weights, reader.read(expr))
+        yield reader.read(expr).times(weights).total()
 
 
-def _l1(weights: Product, argument: Linear, source: cp.Expression) -> Gauge:
+def _l1(weights: Product, argument: Linear, source: cp.Expression) -> Applied:
     """Return ``sum(weights * abs(argument))``."""
     scale, factors = magnitudes(weights, source)
     base = L1(factors[0] if factors else np.ones(len(argument.rows)))
-    return _composed(base * scale, argument.times(Product(factors=factors[1:])))
+    return Applied(base * scale, argument.times(Product(factors=factors[1:])))
 
 
-def _linear(weights: Product, argument: Linear) -> Gauge:
-    """Return ``sum(weights * argument)``, as the maximum of one row."""
-    total = argument.times(weights).summed(np.arange(len(argument.rows))[:, None])
-    return _composed(OrderedSum.maximum(1, is_gauge=False), total)
-
-
-def _read_slices(part: PenaltyPart, reader: LinearReader) -> Iterator[Gauge]:
+def read_slices(part: Part, reader: LinearReader) -> Iterator[Applied]:
     """Yield a gauge for each entry of an atom that reduces its argument along some axes."""
     weights, expr = part
     x, sign = expr.args[0], Product()
@@ -106,17 +106,38 @@ def _read_slices(part: PenaltyPart, reader: LinearReader) -> Iterator[Gauge]:
         weights, sign = weights.times(MINUS), MINUS
     factor, inner = (Product(), x) if x.is_affine() else peel_all(x)
     if is_magnitudes(inner) and inner.size == x.size:
-        gauge = _of_magnitudes(gauge, expr)
-        argument = reader.read(inner.args[0]).times(magnitudes(factor.times(sign), expr))
-    else:
-        argument = reader.read(x).times(sign)
+        # Otherwise the magnitudes get auxiliary variables.
+        with contextlib.suppress(UnsupportedModelError):
+            gauge, sign = _of_magnitudes(gauge, expr), magnitudes(factor.times(sign), expr)
+            x = inner.args[0]
+    argument = reader.read(x).times(sign)
     for column, weight in zip(columns, magnitudes(weights, expr).entries(expr.size), strict=True):
-        yield _composed(gauge * weight, argument.take(column))
+        yield Applied(gauge * weight, argument.take(column))
+
+
+def penalty_of(
+    gauges: list[Applied], size: int, finished: Callable[[Rows], Rows]
+) -> Gauge | AffineGauge:
+    """Return the sum of the gauges in the plainest form that it has."""
+    composed = (
+        _composed(gauge, Linear(scale, resized(finished(rows), size + 1)))
+        for gauge, (scale, rows) in gauges
+    )
+    kept = [gauge for gauge in composed if gauge._linear._terms]
+    if len(kept) <= 1:
+        return kept[0] if kept else L1(np.zeros(size))
+    linear = Gauge(size, tuple(term for gauge in kept for term in gauge._linear._terms))
+    if all(isinstance(gauge, Gauge) for gauge in kept):
+        return linear
+    lifted = Gauge(size + 1, tuple(term for gauge in kept for term in gauge._lifted._terms))
+    return AffineGauge(linear, lifted)
 
 
 def _gauge_of(expr: cp.Expression, size: int) -> Gauge:
     """Return the function that an atom applies to each slice; for "min", the maximum."""
     kind = operation(expr)
+    if kind == "norm1":
+        return L1(np.ones(size))
     if kind == "norm_inf":
         return LInf(size)
     if kind in ("max", "min"):
@@ -124,7 +145,7 @@ def _gauge_of(expr: cp.Expression, size: int) -> Gauge:
     if kind == "sum_largest":
         # Past the size, cvxpy's value is the sum but its solvers see an unbounded problem.
         if not expr.k <= size or float(expr.k) != expr.k:
-            raise refusal(expr, f"k = {expr.k} is not a float of at most {size}", "change k")
+            raise refusal(expr, f"k = {expr.k} is not a float of at most {size}")
         whole = math.floor(expr.k)
         return _sorted_sum(np.append(np.ones(whole), float(expr.k) - whole)[:size], size)
     if kind != "dotsort" and isinstance(expr.gauge, Gauge):
@@ -153,9 +174,12 @@ def _of_magnitudes(gauge: Gauge, source: cp.Expression) -> Gauge:
     raise refusal(source, "only a sorted sum with non-negative weights may take abs(...)")
 
 
-def _composed(gauge: Gauge, argument: Linear) -> Gauge:
-    """Return the gauge of the argument, without a map where that is possible."""
-    scale = abs(argument.scale)
+def _composed(gauge: Gauge, lifted: Linear) -> Gauge | AffineGauge:
+    """Return the gauge of an argument of (x, 1), without a shift or a map where possible."""
+    scale = abs(lifted.scale)
+    if (lifted.rows.indices == lifted.rows.width - 1).any():
+        return gauge._at(lifted.in_units(scale)) * scale
+    argument = Linear(lifted.scale, resized(lifted.rows, lifted.rows.width - 1))
     if isinstance(gauge, AbsoluteGauge) and _is_identity(argument.rows):
         return gauge * scale
     if isinstance(gauge, L1) and (plain := _by_coordinate(gauge, argument.rows)) is not None:

@@ -1,42 +1,77 @@
 """A cvxpy problem restated, exactly, as a ``Problem``."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
-import scipy.sparse as sp
 
-from polygauge.atoms.affine import Affine, Term
-from polygauge.atoms.constants import ONE, Product, fold, magnitudes
-from polygauge.atoms.internals import require_well_posed
-from polygauge.atoms.objective import Parts, SquaresPart, read_objective
-from polygauge.atoms.penalties import read_penalties
+from polygauge.atoms.constants import ONE, read_constant
+from polygauge.atoms.covariance import Covariances
+from polygauge.atoms.internals import operation, require_well_posed, whole_entries
+from polygauge.atoms.lifting import Dual, Lifter
+from polygauge.atoms.objective import Parts, read_objective
+from polygauge.atoms.penalties import penalty_of, read_parts
 from polygauge.atoms.refusal import UnsupportedModelError, refusal
+from polygauge.atoms.squares import Quadratics, borrowed_squares
+from polygauge.atoms.variables import attributes_of, flat_value, shaped_value
 from polygauge.gauges import Gauge
-from polygauge.inputs import Floats, as_vector, require_in_range
-from polygauge.problem import LeastSquares, Loss, Problem
-
-_MOST_ROW_FACTORS = 3
+from polygauge.gauges.affine import AffineGauge
+from polygauge.inputs import Floats, as_vector
+from polygauge.linalg.rows import Rows
+from polygauge.problem import Loss, Problem
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
     """A ``Problem``, and the cvxpy variables that stand for its unknowns.
 
-    The problem's x is ``coefficients`` in column-major order. Its intercept is ``intercept_sign``
-    times the variable ``intercept``.
+    The problem's x lists ``variables``, each in column-major order, and then any auxiliary
+    variables. Its intercept is ``intercept_sign`` times the variable ``intercept``. ``penalty``
+    has the terms without auxiliary variables, and ``inexact`` says why the problem may differ from
+    the model by rounding, if it may.
     """
 
     problem: Problem
-    coefficients: cp.Variable
+    variables: list[cp.Variable]
     intercept: cp.Variable | None
     intercept_sign: int
+    penalty: Gauge | AffineGauge
+    inexact: str
+    owners: list[int | str]
+    _duals: list[list[tuple[Dual, tuple[int, ...]]]]
+
+    @property
+    def size(self) -> int:
+        """The number of entries in ``variables``."""
+        return self.penalty.size
+
+    @property
+    def is_lifted(self) -> bool:
+        """Whether there are auxiliary variables."""
+        return self.problem.size > self.size
+
+    @property
+    def own_problem(self) -> Problem:
+        """The penalty and the constraints, as far as they hold no auxiliary variables."""
+        if not self.is_lifted:
+            return self.problem
+        columns = np.append(np.arange(self.size), self.problem.size)
+        starts = columns.searchsorted(np.arange(self.problem.size + 2))
+        dropping = Rows(np.ones(len(columns)), np.arange(len(columns)), starts, len(columns))
+        constraints = [
+            constraint.with_terms(tuple(term.after(dropping) for term in constraint.terms))
+            for constraint in self.problem.constraints
+            if all(np.isin(term.rows.indices, columns).all() for term in constraint.terms)
+        ]
+        return Problem(None, self.penalty, constraints=constraints)
 
     def values(self) -> tuple[Floats, float | None]:
         """Return x and the intercept (None without one) at the variables' current values."""
-        x = _value_of(self.coefficients)
+        x = np.concatenate([_value_of(variable) for variable in self.variables])
         if self.intercept is None:
             return x, None
         value = float(_value_of(self.intercept)[0])
@@ -44,35 +79,65 @@ class Reading:
         return x, self.intercept_sign * value + 0.0 if self.problem.loss.has_intercept else None
 
     def flattened(self, value: Any) -> Any:
-        """Return a value of the coefficient variable as x; other shapes stay as they are."""
-        return np.ravel(value, order="F") if np.shape(value) == self.coefficients.shape else value
+        """Return a value of the only variable as x; other shapes stay as they are."""
+        is_shaped = len(self.variables) == 1 and np.shape(value) == self.variables[0].shape
+        return np.ravel(value, order="F") if is_shaped else value
 
-    def by_variable(self, x: Floats, intercept: float | None) -> dict[int, Floats]:
+    def padded(self, x: Floats) -> Floats:
+        """Return x with zeros for the auxiliary variables."""
+        return np.append(x, np.zeros(self.problem.size - self.size))
+
+    def by_variable(self, x: Floats, intercept: float | None) -> dict[int, Any]:
         """Return the value of each variable, by id, at a point of the problem."""
-        values = {self.coefficients.id: x.reshape(self.coefficients.shape, order="F").copy()}
+        pieces = np.split(x, np.cumsum([variable.size for variable in self.variables]))
+        values = {
+            v.id: shaped_value(v, own) for v, own in zip(self.variables, pieces, strict=False)
+        }
         if self.intercept is not None:
             value = self.intercept_sign * (intercept or 0.0) + 0.0
             values[self.intercept.id] = np.full(self.intercept.shape, value)
         return values
 
+    def duals(self, multipliers: tuple[Any, ...]) -> list[list[Any]]:
+        """Return the values of the dual variables of each of the model's constraints."""
+        return [
+            [(dual(multipliers) + 0.0).reshape(shape, order="F")[()] for dual, shape in own]
+            for own in self._duals
+        ]
+
+
+class _Layout(NamedTuple):
+    """Which variables are coefficients, and the squares if they can keep the user's matrices."""
+
+    variables: list[cp.Variable]
+    intercept: cp.Variable | None = None
+    sign: int = 1
+    squares: Loss | None = None
+
 
 def _value_of(variable: cp.Variable) -> Floats:
-    if variable.value is None:
+    if (value := flat_value(variable)) is None:
         raise ValueError(
             f"the variable {variable.name()} has no value; solve the problem or set its .value"
         )
-    return as_vector(np.ravel(variable.value, order="F"), f"{variable.name()}.value").copy()
+    return as_vector(value, f"{variable.name()}.value")
 
 
-def read_problem(prob: cp.Problem) -> Reading:
-    """Restate a cvxpy problem as ``0.5 * sum(W * (y - X @ x - intercept)**2) + g(x) + constant``.
+def read_problem(
+    prob: cp.Problem, covariances: Covariances | None = None, *, fix_integers: bool = False
+) -> Reading:
+    """Restate a cvxpy problem as a loss plus gauges, under constraints.
 
-    The result equals the model in exact arithmetic, at the Parameters' current values. ``Maximize``
-    is read as minimising the negative. Nothing is compiled, and X is borrowed.
+    Unless ``.inexact`` says otherwise, the result equals the model in exact arithmetic, at the
+    Parameters' current values. ``Maximize`` is read as minimising the negative.
 
     Parameters
     ----------
     prob : cvxpy.Problem
+    covariances : Covariances, optional
+        Holds the matrices that are already known to be semidefinite.
+    fix_integers : bool
+        Whether to hold integer entries at their current values, rounded.
 
     Returns
     -------
@@ -82,7 +147,7 @@ def read_problem(prob: cp.Problem) -> Reading:
     Raises
     ------
     UnsupportedModelError
-        If any part of the model cannot be restated exactly.
+        If any part of the model cannot be restated.
 
     Examples
     --------
@@ -93,127 +158,116 @@ def read_problem(prob: cp.Problem) -> Reading:
     if not isinstance(prob, cp.Problem):
         raise TypeError(f"prob must be a cvxpy Problem, not {type(prob).__name__}")
     require_well_posed(prob)
-    _require_unconstrained(prob)
-    parts = read_objective(prob.objective)
-    if not parts.squares:
-        raise refusal(prob.objective, "it has no least-squares term in a variable")
-    # Try both signs of the intercept and, with two scalars and no penalty, both roles.
-    refusals = []
-    for coefficients, gauge in _candidates(prob, parts):
-        intercept = _find_intercept(prob, coefficients)
-        for sign in (1,) if intercept is None else (1, -1):
-            try:
-                loss = _read_loss(parts.squares, coefficients, sign)
-            except UnsupportedModelError as error:
-                refusals.append(error)
-                continue
-            problem = Problem(loss, gauge, _offset=parts.offset)
-            return Reading(problem, coefficients, intercept, sign)
-    raise refusals[0]
-
-
-def _require_unconstrained(prob: cp.Problem) -> None:
-    if prob.constraints:
-        raise refusal(prob.constraints[0], "constraints are not supported")
-    for variable in prob.variables():
-        for name, setting in variable.attributes.items():
-            if setting is not None and setting is not False:
-                raise refusal(variable, f"the variable's attribute {name} is not supported")
-
-
-def _candidates(prob: cp.Problem, parts: Parts) -> list[tuple[cp.Variable, Gauge]]:
-    """Return the variables that could be the coefficients, each with its penalty."""
-    penalised: dict[int, cp.Variable] = {}
-    for part in parts.penalties:
-        penalised |= {variable.id: variable for variable in part.source.variables()}
-        if len(penalised) > 1:
-            names = " and ".join(variable.name() for variable in penalised.values())
-            raise refusal(
-                part.source,
-                f"penalties and linear terms must all be in one variable, not in {names}",
-                "join them in one Variable",
-            )
-    size = max(variable.size for variable in prob.variables())
-    variables = list(penalised.values()) or [v for v in prob.variables() if v.size == size]
-    return [(variable, read_penalties(parts.penalties, variable)) for variable in variables]
-
-
-def _find_intercept(prob: cp.Problem, coefficients: cp.Variable) -> cp.Variable | None:
-    others = [variable for variable in prob.variables() if variable.id != coefficients.id]
-    for count, variable in enumerate(others):
-        if count or variable.size > 1:
-            raise refusal(
-                variable,
-                f"beside the coefficients {coefficients.name()}, only one scalar intercept is "
-                "supported",
-            )
-    return others[0] if others else None
-
-
-def _read_loss(parts: list[SquaresPart], coefficients: cp.Variable, sign: int) -> Loss:
-    """Return the sum of the parts, with ``sign`` times the other variable as the intercept."""
-    first, *others = (_read_squares(part, coefficients, sign) for part in parts)
-    return sum(others, first)
-
-
-def _read_squares(part: SquaresPart, coefficients: cp.Variable, sign: int) -> Loss:
-    residual = part.residual
-    constants, linear, shifts = [], [], []
-    for term in residual.terms:
-        if term.variable is None:
-            constants.append(term.coefficient)
-        elif term.variable.id != coefficients.id:
-            shifts.append(term.coefficient.simplified())
-        elif term.coefficient.scale:
-            linear.append(term)
-    if any(shift.factors for shift in shifts):
-        raise refusal(residual.source, "its intercept does not shift all rows alike")
-    shift = sum((product.scale for product in shifts), Fraction(0))
-
-    # Find a unit with residual = outer * unit * (X @ b + intercept - y), and X and y in floats.
-    slope = sum((term.coefficient.scale for term in linear), Fraction(0))
-    units = [sign * shift] if shift else [slope, *(c.scale for c in constants), ONE]
-    for unit in filter(None, units):
-        y = fold([constant.times(Product(-1 / unit)) for constant in constants], residual.size)
-        terms = [term.times(Product(1 / unit)) for term in linear]
-        loss = None if y is None else _least_squares(terms, y, coefficients.size, bool(shift))
-        if loss is not None:
-            root = residual.outer.times(Product(unit))
-            return _weighted(loss, part.weights.times(root).times(root), residual)
-    raise refusal(
-        residual.source,
-        "it has no form y - X @ b - c that keeps X as it is and y unrounded",
-        "compute X and y with NumPy, and give the intercept c the same factor as X @ b",
-    )
-
-
-def _least_squares(terms: list[Term], y: Floats, size: int, intercept: bool) -> Loss | None:
-    """Return the loss whose design is the sum of the terms' matrices, if that is exact."""
-    X = terms[0].matrix if terms else sp.csc_array((len(y), size))
-    if terms:
-        diagonal = fold([term.coefficient for term in terms], len(y))
-        if diagonal is None or any(term.matrix is not X for term in terms):
-            return None
-        if X is not None:
-            # A single row may have been broadcast.
-            if X.shape[0] != len(y) or (diagonal != 1).any():
-                return None
-        elif size == 1:
-            X = diagonal[:, None]
-        elif (diagonal != 1).any():
-            X = sp.diags_array(diagonal, format="csc")
-    return LeastSquares(X, y, intercept=intercept)
-
-
-def _weighted(loss: Loss, weights: Product, residual: Affine) -> Loss:
-    """Return the loss whose squares have these weights in place of 1/2."""
-    scale, factors = magnitudes(weights.simplified(), residual.source)
-    if len(factors) > _MOST_ROW_FACTORS:
-        raise refusal(
-            residual.source,
-            f"the weight of each square is a product of more than {_MOST_ROW_FACTORS} arrays",
-            "multiply them with NumPy",
+    if not prob.variables() or not all(variable.size for variable in prob.variables()):
+        raise refusal(prob.objective, "the model has no variables, or an empty one")
+    for leaf in (*prob.variables(), *prob.parameters(), *prob.constants()):
+        if leaf.is_complex():
+            raise refusal(leaf, "it is complex")
+    covariances = covariances or Covariances()
+    try:
+        return _read(prob, covariances, fix_integers)
+    except UnsupportedModelError as error:
+        known: dict[int, Any] = {}
+        objective, *constraints = (
+            _evaluated(e, known) for e in (prob.objective, *prob.constraints)
         )
-    for factor in factors:
-        require_in_range(factor, "a vector that weights the squares")
-    return Loss((replace(loss._pieces[0], row_factors=factors),)) * (2 * scale)
+        reading = _read(cp.Problem(objective, constraints), covariances, fix_integers)
+        return replace(reading, inexact=f"constants were evaluated in floats, as {error}")
+
+
+def _evaluated(node: Any, known: dict[int, Any]) -> Any:
+    """Return a tree in which each constant that has no exact reading is replaced by its value."""
+    if id(node) not in known:
+        known[id(node)] = node
+        is_constant = isinstance(node, cp.Expression) and node.is_constant()
+        if is_constant and node.args and operation(node) != "reshape":
+            with contextlib.suppress(UnsupportedModelError):
+                if node.size == 1 and not read_constant(node).factors:
+                    return node
+            known[id(node)] = cp.Constant(node.value)
+        elif node.args:
+            args = [_evaluated(arg, known) for arg in node.args]
+            if any(new is not old for new, old in zip(args, node.args, strict=True)):
+                known[id(node)] = node.copy(args)
+    return known[id(node)]
+
+
+def _read(prob: cp.Problem, covariances: Covariances, fix_integers: bool) -> Reading:
+    parts = read_objective(prob.objective)
+    for layout in _borrowing_layouts(prob.variables(), parts):
+        if reading := _assemble(prob, parts, layout, covariances, fix_integers):
+            return reading
+    reading = _assemble(prob, parts, _Layout(prob.variables()), covariances, fix_integers)
+    assert reading is not None
+    return reading
+
+
+def _borrowing_layouts(variables: list[cp.Variable], parts: Parts) -> Iterator[_Layout]:
+    """Yield the ways to read the squares with one variable, and perhaps a scalar intercept."""
+    if not parts.squares or len(variables) > 2:
+        return
+    for coefficients in variables:
+        intercept = next((v for v in variables if v.id != coefficients.id), None)
+        if intercept is not None and (intercept.size > 1 or attributes_of(intercept)):
+            continue
+        for sign in (1,) if intercept is None else (1, -1):
+            key = None if intercept is None else intercept.id
+            try:
+                first, *rest = (borrowed_squares(p, coefficients, key, sign) for p in parts.squares)
+            except UnsupportedModelError:
+                continue
+            yield _Layout([coefficients], intercept, sign, sum(rest, first))
+            break
+
+
+def _assemble(
+    prob: cp.Problem, parts: Parts, layout: _Layout, covariances: Covariances, fix_integers: bool
+) -> Reading | None:
+    """Return None if borrowed matrices turn out to lack columns for further variables."""
+    lifter = Lifter(layout.variables, covariances)
+    quadratics = Quadratics(lifter, covariances)
+    for part in parts.squares if layout.squares is None else ():
+        quadratics.add_squares(part)
+    for part in parts.forms:
+        quadratics.add_form(part)
+    gauges, row = read_parts(parts.others, lifter)
+    duals = _impose_all(prob, layout.variables, lifter, fix_integers)
+    size, offset = lifter.width - 1, parts.offset
+    if layout.squares is not None and size > lifter.unit:
+        return None
+
+    loss = quadratics.loss() if layout.squares is None else layout.squares + quadratics.loss()
+    if row is not None:
+        lifted = lifter.finished(row.in_units(ONE))
+        if size in lifted.indices:
+            offset += Fraction(str(lifted.exact_row(0).get(size, 0)))
+        if len((tilt := lifted.narrowed()).data):
+            loss += Loss((), (), tilt, size)
+    penalty = own_penalty = penalty_of(gauges, size, lifter.finished)
+    if size > lifter.unit:
+        own = [g for g in gauges if g.argument.rows.indices.max(initial=0) <= lifter.unit]
+        own_penalty = penalty_of(own, lifter.unit, lambda rows: rows)
+    constraints = [
+        build(owner if isinstance(owner, str) else f"constraints[{owner}]")
+        for owner, build in lifter.pending
+    ]
+    problem = Problem(loss, penalty, constraints=constraints, _offset=offset)
+    owners = [owner for owner, _ in lifter.pending]
+    return Reading(problem, *layout[:3], own_penalty, lifter.inexact, owners, duals)
+
+
+def _impose_all(
+    prob: cp.Problem, variables: list[cp.Variable], lifter: Lifter, fix_integers: bool
+) -> list[list[tuple[Dual, tuple[int, ...]]]]:
+    duals = []
+    for lifter.owner, constraint in enumerate(prob.constraints):
+        shapes = [variable.shape for variable in constraint.dual_variables]
+        if len(shapes) > 1:
+            shapes = [arg.shape for arg in constraint.args]
+        duals.append(list(zip(lifter.impose(constraint), shapes, strict=False)))
+    for variable in variables:
+        lifter.owner = f"the attributes of {variable.name()}"
+        lifter.restrict(variable, is_fixed=fix_integers)
+        if fix_integers and len(whole := whole_entries(variable).ravel(order="F").nonzero()[0]):
+            lifter.impose(cp.vec(variable, order="F")[whole] == _value_of(variable)[whole].round())
+    return duals

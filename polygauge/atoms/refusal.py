@@ -11,12 +11,18 @@ class UnsupportedModelError(cp.SolverError, ValueError):
     """A valid cvxpy model that polygauge's own solver and checker do not take."""
 
 
-def refusal(part: Any, cause: str, remedy: str = "") -> UnsupportedModelError:
-    """Return the error that names a part of a model, what is wrong with it, and the way out."""
+class EmptyPartError(ValueError):
+    """A part without entries. cvxpy's solvers would take it for 0, which is rarely meant."""
+
+
+def quoted(part: Any) -> str:
+    """Return a part of a model as a short line of text."""
     name = " ".join(str(part).split())
     if len(name) > _LONGEST_NAME:
         name = f"{name[: _LONGEST_NAME // 2]} ... {name[-_LONGEST_NAME // 2 :]}"
-    rewrite = f"{remedy}, or " if remedy else ""
-    return UnsupportedModelError(
-        f"polygauge cannot read `{name}`: {cause}; {rewrite}use a plain prob.solve()"
-    )
+    return f"`{name}`"
+
+
+def refusal(part: Any, cause: str) -> UnsupportedModelError:
+    """Return the error that names a part of a model, and why it cannot be read."""
+    return UnsupportedModelError(f"polygauge cannot read {quoted(part)}: {cause}")

@@ -51,6 +51,9 @@ class Solution:
         Gradient or Newton steps.
     solve_time : float
         Seconds, the certificate included.
+    route : str
+        "native", or for a cvxpy model also "lifted" (with auxiliary variables), "conic" (by one of
+        cvxpy's solvers) or "conic, then native".
     """
 
     x: Any
@@ -62,6 +65,7 @@ class Solution:
     solve_time: float
     _problem: Problem
     _duals: list[Floats]
+    route: str = "native"
 
     @property
     def multipliers(self) -> tuple[Any, ...]:

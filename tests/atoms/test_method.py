@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse as sp
 
 import polygauge as pg
-from polygauge.atoms import UnsupportedModelError, method, sorted_l1
+from polygauge.atoms import UnsupportedModelError, sorted_l1, verdicts
 
 
 def slope(n=30, p=60, alpha=2.0):
@@ -73,7 +73,7 @@ def test_options_and_the_start_reach_the_solver(monkeypatch):
         calls.append(options)
         return pg.solve(problem, **options)
 
-    monkeypatch.setattr(method, "solve", spy)
+    monkeypatch.setattr(verdicts, "solve", spy)
     prob, b = slope()
     options = {"tol": 1e-8, "max_iter": 10**5, "time_limit": 60, "verbose": False}
     prob.solve(method="polygauge", **options)
@@ -81,7 +81,7 @@ def test_options_and_the_start_reach_the_solver(monkeypatch):
     prob.solve(method="polygauge")
     prob.solve(method="polygauge", warm_start=False)
     assert calls[0] == {"start": None, **options}
-    assert np.array_equal(calls[1]["start"], first)
+    assert np.array_equal(calls[1]["start"].x, first)
     assert calls[2] == {"start": None}
 
 
@@ -94,14 +94,12 @@ def test_a_limit_is_reported():
     assert b.value is not None
 
 
-def test_unknown_options_and_models_are_refused_before_anything_is_set():
+def test_unknown_options_are_refused_before_anything_is_set():
     prob, b = slope()
     with pytest.raises(TypeError, match=r"does not take eps, solver.*max_iter"):
         prob.solve(method="polygauge", eps=1e-3, solver=cp.SCS)
     with pytest.raises(TypeError, match="does not take 'ECOS'"):
         prob.solve(cp.ECOS, method="polygauge")
-    with pytest.raises(UnsupportedModelError):
-        cp.Problem(prob.objective, [b >= 0]).solve(method="polygauge")
     assert b.value is None
 
 

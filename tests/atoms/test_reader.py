@@ -40,6 +40,7 @@ def names(n=N, p=P, seed=0):
         "D": rng.normal(size=(p, p)),
         "Y": rng.normal(size=(3, p)),
         "U": cp.Variable((3, p), name="U"),
+        "S": X.T @ X,
         "b": b,
         "B": B,
         "c": c,
@@ -95,6 +96,9 @@ def rational_value(expr):
         "Hstack": lambda: np.hstack(values),
         "Vstack": lambda: np.vstack(values),
         "nonneg_wrap": lambda: first,
+        "psd_wrap": lambda: first,
+        "QuadForm": lambda: first @ rest[0] @ first,
+        "cumsum": lambda: np.cumsum(first, axis=axis),
         "abs": lambda: abs(first),
         "maximum": lambda: np.maximum(first, rest[0]),
         "minimum": lambda: np.minimum(first, rest[0]),
@@ -118,12 +122,16 @@ def rational_value(expr):
     return np.asarray(rules[kind](), object).reshape(expr.shape)
 
 
+def fractions(rows):
+    return np.vectorize(lambda q: Fraction(str(q)), otypes=[object])(rows.exact_dense())
+
+
 def rational_gauge(gauge, x):
     total = 0
     for base, rows in gauge._terms:
         z = x
         if rows is not None:
-            matrix = np.vectorize(lambda q: Fraction(str(q)), otypes=[object])(rows.exact_dense())
+            matrix = fractions(rows)
             assert (abs(matrix - exact(rows.dense())) <= rows.like(rows.errors).dense()).all()
             z = matrix @ x
         z = abs(z) if base._is_absolute else z
@@ -141,7 +149,11 @@ def rational_objective(problem, x, intercept):
         for factor in piece.row_factors:
             squares = squares * exact(factor)
         total += piece.scale * squares.sum() / 2
-    return total + rational_gauge(problem.penalty, x)
+    for form in problem.loss._forms:
+        total += form.scale * (x @ exact(form.given) @ x) / 2
+    if problem.loss._tilt is not None:
+        total += (fractions(problem.loss._tilt) @ x).item()
+    return total + rational_gauge(problem.penalty._lifted, np.append(x, 1))
 
 
 def set_random_values(prob, seed=1):
@@ -301,6 +313,10 @@ def test_a_random_spelling_is_read_without_any_rounding(text, n, p, seed):
 
 VECTOR_MAPS = [
     "-({})",
+    "({}) - v",
+    "({}) + (wp + 0.1) / 3",
+    "cumsum({})",
+    "(Xp[:p] + 0.1 * Constant(D)) @ ({})",
     "0.1 * ({})",
     "({}) / 3",
     "({}) / v",
@@ -321,6 +337,7 @@ VECTOR_MAPS = [
 ]
 MATRIX_MAPS = [
     "({}) @ D",
+    "0.3 - ({}) + Y",
     "D[:3, :3] @ ({})",
     "(D @ ({}).T).T",
     "multiply(Y, {})",
@@ -351,6 +368,7 @@ OF_ANY = [
 ]
 OF_VECTORS = [
     "tv({})",
+    "sum(abs({}) / s[:p])",
     "w @ abs({})",
     "w @ multiply(w, abs({}))",
     "norm_inf({})",
@@ -387,7 +405,10 @@ def penalised(draw):
             ]
         )
     )
-    terms = [loss]
+    terms = [
+        loss,
+        *["quad_form(b / 3, psd_wrap(S)) * a"] * (variable == "b" and draw(st.booleans())),
+    ]
     for _ in range(draw(st.integers(1, 2))):
         argument = variable
         for template in draw(st.lists(st.sampled_from(maps), max_size=3)):
@@ -408,6 +429,47 @@ def test_random_penalties_of_random_maps_are_read_without_any_rounding(text, see
     assert rational_objective(problem, *reading.values()) == written
 
 
+@st.composite
+def constraints(draw):
+    variable, maps, atoms = draw(
+        st.sampled_from([("b", VECTOR_MAPS, OF_VECTORS), ("U", MATRIX_MAPS, OF_MATRICES)])
+    )
+
+    def argument():
+        text = variable
+        for template in draw(st.lists(st.sampled_from(maps), max_size=2)):
+            text = template.format(text)
+        return text
+
+    sides = ["{}", "abs({})", "maximum({}, 0.1, -a)", "-minimum({}, a)", "pos({})"]
+    side = draw(FACTORS).format(draw(st.sampled_from(sides + atoms + OF_ANY)).format(argument()))
+    bound = draw(st.sampled_from(["0.1", "a / 3", f"sum({argument()}) / 7"]))
+    relations = ["{0} <= {1}", "{1} >= {0}", "NonNeg({1} - ({0}))", "{2} == {1}", "Zero({2} - {1})"]
+    return draw(st.sampled_from(relations)).format(side, bound, argument())
+
+
+@settings(max_examples=150)
+@given(constraints(), st.integers(0, 99))
+def test_random_constraints_are_read_without_any_rounding(text, seed):
+    constraint = eval(text, names(seed=seed))
+    prob = cp.Problem(cp.Minimize(0), [constraint])
+    set_random_values(prob, seed)
+    reading = read_problem(prob)
+    assert not reading.is_lifted and not reading.inexact
+    (read,) = reading.problem.constraints
+    point = np.append(exact(reading.values()[0]), 1)
+    written = rational_value(constraint.expr).ravel(order="F") * (-1 if "NonNeg" in text else 1)
+    if read.is_limit:
+        assert rational_gauge(pg.Gauge(len(point), read.terms), point) == written.item()
+        return
+    # Each row belongs to one entry, and its multiplier tells which, and the row's positive factor.
+    values = fractions(read.terms[0].rows) @ point
+    shares = np.array([np.ravel(reading.duals((m,))[0][0], "F") for m in np.eye(len(values))])
+    largest = np.array([values[column > 0].max() for column in shares.T])
+    (unit,) = {w / v for w, v in zip(written, largest, strict=True) if w or v} or {None}
+    assert unit is None or float(unit) * shares.max() == pytest.approx(1)
+
+
 @pytest.mark.parametrize(
     "text", ["sorted_l1(-b / 3, w) + 0 * tv(b)", "dotsort(abs(b), w)", "w[1:] @ abs(b[1:])"]
 )
@@ -425,64 +487,77 @@ def test_usual_spellings_get_a_direct_prox(text):
     assert penalty._cached_direct is not None
 
 
-REFUSED = {
-    "Problem(Minimize(sum_squares(r) + J), [b >= 0])": "constraints",
-    "sum_squares(y - X @ Variable(p, nonneg=True))": "attribute nonneg",
-    "sum_squares(y - X @ Variable(p, integer=True))": "attribute integer",
-    "sum_squares(y - X @ Variable(p, bounds=[0, 1]))": "attribute bounds",
-    "sum_squares(r - Variable(nonpos=True)) + J": "attribute nonpos",
-    "sum_squares(Y @ D - U @ D)": "only a vector",
-    "sum_squares(y - X @ B) + sorted_l1(B, w)": r"broadcasts.*shape \(7, 7\)",
-    "sum_squares(multiply(d, R))": r"shape \(7, 7\)",
-    "sum(multiply(s, square(R)))": r"shape \(7, 7\)",
-    "sum_squares(r - c) + J + abs(c)": "one variable",
-    "sum_squares(r - c) + norm1(b - c)": "one variable",
-    "sum_squares(U - Y) + tv(U)": "isotropic",
-    "sum_squares(R) + tv(B)": "single row or column",
-    "sum_squares(R) + a * tv(B.T) + norm1(B)": "single row or column",
-    "sum_squares(r) + norm1(square(b))": "not linear",
-    "sum_squares(r) + norm1(cumsum(b))": "not supported",
-    "sum_squares(r) + sum(maximum(b, 1))": "shifts",
-    "sum_squares(r) + sum(maximum(b, -b, 0))": "more than two",
-    "sum_squares(r) + sum_largest(b, p + 1)": "at most 4",
-    "sum_squares(r) + max_linear(abs(b), np.abs(X))": "non-negative weights",
-    "sum_squares(r) + sum(huber(b))": "[Hh]uber",
-    "norm(r) + J": "not squared",
-    "norm(r, 1) ** 2 + J": "inside a square",
-    "norm(r, 3) ** 2 + J": "inside a square",
-    "norm(r, 2.0000001) ** 2 + J": "inside a square",
-    "sum(power(r, 2.0000001)) + J": "Power",
-    "sum_squares(pos(r)) + J": "inside a square",
-    "quad_over_lin(r, c) + J": "divisor",
-    "J": "no least-squares term",
-    "sum_squares(r) + sorted_l1(b - 1, w)": "shifts",
-    "sum_squares(y - X @ b[::-1]) + J": "whole variables",
-    "sum_squares(r - Variable(n)) + J": "one scalar intercept",
-    "sum_squares(r - c - Variable()) + J": "one scalar intercept",
-    "sum_squares(r - c * d) + J": "all rows alike",
-    "sum_squares(r - 3 * c) + J": "same factor",
-    "sum_squares(r - c) + sum_squares(r + c) + J": "same factor",
-    "sum_squares(y - 3 * (X @ b)) + J": "unrounded",
-    "sum_squares(r + 0.1) + J": "unrounded",
-    "sum_squares(r - X[::-1] @ b) + J": "keeps X",
-    "sum_squares(y - multiply(d, X @ b)) + J": "keeps X",
-    "sum_squares(y - v @ b) + J": "keeps X",
-    "sum_squares(y - X @ (b - v)) + J": "bare variable",
-    "sum_squares(np.diag(d) @ r) + J": "bare variable",
-    "sum_squares(y - (Xp + 0.1) @ b) + J": "could round",
-    "sum_squares(r / s) + J": "reciprocals",
-    "sum_squares(r) + sqrt(a) * J": "could round",
-    "sum_squares(r) + sorted_l1(b, a + wp)": "exactly",
-    "sum_squares(multiply(s, multiply(d, r))) + J": "more than 3",
+# The route and the status of each, where they are not "native" and "optimal".
+BEYOND_LEAST_SQUARES = {
+    "sum_squares(y - X @ Variable(p, nonneg=True))": "",
+    "sum_squares(y - X @ Variable(p, bounds=[0, 0.1]))": "",
+    "sum_squares(y - X @ Variable(p, bounds=[-np.inf * w, wp - 1]))": "",
+    "sum_squares(r - Variable(nonpos=True)) + J": "",
+    "sum_squares(Variable((p, p), symmetric=True) - D)": "",
+    "sum_squares(Variable((p, p), diag=True) - D)": "",
+    "sum_squares(Variable((p, p), sparsity=([0, 2], [1, 1])) - D)": "",
+    "sum_squares(Y @ D - U @ D)": "",
+    "sum_squares(y - X @ B) + sorted_l1(B, w)": "",
+    "sum_squares(multiply(d, R))": "",
+    "sum_squares(r - c) + J + abs(c)": "",
+    "sum_squares(r - c) + norm1(b - c)": "",
+    "sum_squares(r) + norm1(cumsum(b)) + norm1(convolve(v, b))": "",
+    "sum_squares(U - Y) + norm1(kron(D, U)) / 9 + abs(trace(U[:, 1:]))": "",
+    "sum_squares(r) + sum(maximum(b, 1))": "",
+    "sum_squares(r) + sum(maximum(b, -b, 0.1))": "lifted",
+    "sum_squares(r) + max_linear(abs(b), np.abs(X))": "lifted",
+    "sum(huber(r, 0.3)) + J": "lifted",
+    "norm(r, 1) ** 2 + J": "lifted",
+    "sum_squares(pos(r)) + J": "lifted",
+    "J": "",
+    "sum(0.3 * pos(r - c) + 0.7 * neg(r - c)) + J / 9": "",
+    "sum(maximum(0.3 * r, -0.7 * r))": "",
+    "sum_squares(r) + sorted_l1(b - 1, w)": "",
+    "sum_squares(y - X @ b[::-1]) + J": "",
+    "sum_squares(r - c * d) + J": "",
+    "sum_squares(r - c) + sum_squares(r + c) + J": "",
+    "sum_squares(y - 3 * (X @ b)) + J": "lifted",
+    "sum_squares(y - X @ (b - v)) + J": "lifted",
+    "sum_squares(y - (Xp + 0.1 * X) @ b) + J": "lifted",
+    "sum_squares(r / s) + J": "lifted",
+    "sum_squares(multiply(s, multiply(d, r))) + J": "lifted",
+    "quad_form(b, S) - v @ b + J": "",
+    "quad_form(b[::-1], S) + square(c - 1) - v @ b + J": "",
+    "Maximize(quad_form(b, -S) + v @ b - J)": "",
+    "quad_form(b - v, S) + J": "lifted",
+    "quad_form(D.T @ b, psd_wrap(S)) + quad_form(b, np.diag(w)) - 9 * v @ b + J": "lifted",
+    "Problem(Minimize(sum_squares(r)), [b <= np.array([np.inf, -1, 0, np.inf]), b >= -np.inf])": "",
+    "Problem(Minimize(sum_squares(U - Y)), [sorted_l1(U, w, axis=1) <= s[:3]])": "",
+    "sum_squares(r) + sqrt(a) * J": "native converged",
+    "sum_squares(r) + sorted_l1(b, a + wp)": "native converged",
+    "sum_squares(Variable((p, p), PSD=True) - D)": "native converged",
+    "sum(logistic(r)) + 3 * J": "lifted converged",
+    "sum(power(abs(r), 1.7)) + J": "lifted converged",
+    "sum_squares(y - (X + 1j) @ b) + J": "conic converged",
+    "sum_squares(y - X @ Variable(p, complex=True))": "conic converged",
+    "sum_squares(multiply(1e-70 * d, r)) + J": "conic converged",
+    "norm1(y - X @ Variable(p, integer=True) - c)": "conic, then native converged",
 }
 
 
-@pytest.mark.parametrize(("text", "cause"), REFUSED.items())
-def test_what_cannot_be_stated_exactly_is_refused(text, cause):
-    with pytest.raises(UnsupportedModelError, match=f"cannot read `.+`: .*{cause}") as caught:
-        read_problem(model(text))
-    assert "prob.solve()" in str(caught.value)
-    assert len(str(caught.value)) < 350
+@pytest.mark.filterwarnings("ignore::UserWarning:cvxpy", "ignore:Reading from a sparse")
+@pytest.mark.parametrize(("text", "expected"), BEYOND_LEAST_SQUARES.items())
+def test_each_kind_of_model_takes_its_route(text, expected):
+    prob = model(text)
+    reference = prob.solve(None if prob.is_mixed_integer() else cp.CLARABEL, ignore_dpp=True)
+    value = prob.solve(method="polygauge", warm_start=False)
+    assert value == pytest.approx(reference, rel=1e-6, abs=1e-7)
+    solution = prob.solver_stats.extra_stats
+    assert prob.solution.opt_val == pytest.approx(value, rel=1e-7, abs=1e-12)
+    route = expected.removesuffix(" converged") or "native"
+    assert (solution.route, solution.status == "optimal") == (route, "converged" not in expected)
+    assert bool(solution.certificate.optimal) == (solution.status == "optimal")
+
+
+@pytest.mark.parametrize("text", ["sum_squares(R) + tv(B)", "norm1(R) + a * tv(B.T)"])
+def test_the_total_variation_of_a_column_is_never_taken_for_zero(text):
+    with pytest.raises(ValueError, match="single row or column"):
+        model(text).solve(method="polygauge")
 
 
 def test_constants_are_folded_where_that_is_exact():
@@ -513,7 +588,9 @@ def test_the_design_is_borrowed(fit, sparse):
         ("sum_squares(r) + sorted_l1(b, -a * wp)", ValueError, "negative"),
         ("sum_squares(y * np.nan - X @ b)", ValueError, "NaN"),
         ("sum_squares(y - (X * np.inf) @ b)", ValueError, "infinity"),
-        ("sum_squares(y - (X * 1j) @ b)", ValueError, "complex"),
+        ("quad_form(b, S - 5 * np.eye(p))", cp.DCPError, "DCP rules"),
+        ("quad_form(b, psd_wrap(S - 5 * np.eye(p)))", cp.DCPError, "wrong sign"),
+        ("quad_form(b, psd_wrap(-S))", cp.DCPError, "wrong sign"),
         ("sum_squares(multiply(1e-70 * d, r))", ValueError, "too small"),
         ("sum_squares(r) / Parameter(nonneg=True, value=0)", ZeroDivisionError, "divides by"),
         ("sum_squares(r) + norm1(b / np.arange(p))", ZeroDivisionError, "divides by"),

@@ -1,0 +1,202 @@
+"""The ways to solve a cvxpy model, from our own solver down to a conic one."""
+
+import contextlib
+import math
+import time
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from polygauge.atoms.conic import round_integers, snap, solve_conic
+from polygauge.atoms.covariance import Covariances
+from polygauge.atoms.reader import Reading, read_problem
+from polygauge.atoms.refusal import EmptyPartError
+from polygauge.atoms.variables import flat_value, shaped_value
+from polygauge.atoms.verdicts import as_dual_values, restated, solve_quietly, undecided
+from polygauge.gauges import Gauge
+from polygauge.problem import Problem
+from polygauge.problem.form import Form
+from polygauge.solvers import Solution
+
+_STATUSES = {
+    "optimal": cp.OPTIMAL,
+    "converged": cp.OPTIMAL,
+    "max_iter": cp.USER_LIMIT,
+    "time_limit": cp.USER_LIMIT,
+    "infeasible": cp.INFEASIBLE,
+    "unbounded": cp.UNBOUNDED,
+    "stalled": cp.OPTIMAL_INACCURATE,
+}
+# Our own "infeasible" and "unbounded" are kept for what is proved.
+_UNPROVED = {
+    cp.OPTIMAL: "converged",
+    cp.INFEASIBLE: "seems_infeasible",
+    cp.INFEASIBLE_INACCURATE: "seems_infeasible",
+    cp.UNBOUNDED: "seems_unbounded",
+    cp.UNBOUNDED_INACCURATE: "seems_unbounded",
+}
+# From a conic solver's answer, our solver finishes soon or not at all.
+_FINISHING_STEPS = 2_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModelSolution(Solution):
+    """A ``Solution`` in terms of a cvxpy model's own variables and constraints."""
+
+    _dual_values: tuple[Any, ...] = field(default=(), kw_only=True)
+
+    @property
+    def multipliers(self) -> tuple[Any, ...]:
+        """The ``dual_value`` of each of the model's constraints; empty if there are none."""
+        return self._dual_values
+
+
+class Outcome(NamedTuple):
+    """A solution, with cvxpy's status, the variables' values by id, and the duals."""
+
+    solution: Solution
+    status: str
+    values: dict[int, Any]
+    duals: list[list[Any]]
+
+
+@dataclass
+class Memory:
+    """What a solve leaves for the next one. It only speeds that up, so it cannot be stale."""
+
+    forms: tuple[Form, ...] = ()
+    solution: Solution | None = None
+
+
+class Router:
+    """One solve of a model. Reading it is the set-up."""
+
+    def __init__(self, prob: cp.Problem, memory: Memory, options: dict[str, Any]) -> None:
+        self._prob, self._memory, self._options = prob, memory, options
+        self._verbose = bool(options.get("verbose"))
+        self._covariances = Covariances(memory.forms)
+        self._reading: Reading | None = None
+        self._reason = ""
+        try:
+            self._reading = read_problem(prob, self._covariances)
+        except EmptyPartError:
+            raise
+        except ValueError as error:
+            # cvxpy may take data outside our range, and has its own errors for invalid data.
+            self._reason = str(error)
+        memory.forms = tuple(self._covariances.forms)
+        self._began = time.perf_counter()
+
+    def run(self, warm_start: bool) -> Outcome:
+        """Solve the model by the first route that succeeds."""
+        if self._reading is None:
+            return self._conic()
+        own = self._native(self._reading, self._start(self._reading) if warm_start else None)
+        if own.solution.status != "stalled":
+            return own
+        self._reason = f"polygauge's own solver stalled: {own.solution.certificate._obstacle}"
+        try:
+            other = self._conic()
+        except cp.SolverError:
+            return own
+        return own if other.status == cp.USER_LIMIT else other
+
+    def _start(self, reading: Reading) -> Any:
+        values = [flat_value(variable) for variable in reading.variables]
+        if any(value is None or not np.isfinite(value).all() for value in values):
+            return None
+        x, last = np.concatenate(values), self._memory.solution
+        fits = last is not None and np.shape(last.x) == (reading.problem.size,)
+        return last if last and fits and np.array_equal(last.x[: len(x)], x) else reading.padded(x)
+
+    def _native(self, reading: Reading, start: Any, **options: Any) -> Outcome:
+        found = solve_quietly(reading.problem, start=start, **self._options | options)
+        self._memory.solution = found
+        certificate, status = restated(self._prob, reading, found.certificate), found.status
+        if status == "optimal" and not certificate.optimal:
+            status = "converged"
+        values, duals, x = {}, [], None
+        if found.x is not None:
+            x, values = (
+                found.x[: reading.size].copy(),
+                reading.by_variable(found.x, found.intercept),
+            )
+            duals = reading.duals(found.multipliers) if found.multipliers else []
+        elif reading.inexact:
+            status = f"seems_{status}"
+        known = {f.name: getattr(found, f.name) for f in fields(found)}
+        known |= {"x": x, "status": status, "certificate": certificate}
+        if reading.is_lifted:
+            known |= {"route": "lifted", "_problem": reading.own_problem, "_duals": []}
+        solution = ModelSolution(**known, _dual_values=as_dual_values(duals))
+        return Outcome(solution, _STATUSES[found.status], values, duals)
+
+    def _conic(self) -> Outcome:
+        prob = self._prob
+        if self._verbose:
+            print(f"polygauge: turning to a conic solver, because {self._reason}")
+        twin = solve_conic(prob, self._verbose)
+        reason = f"{twin.solver_stats.solver_name} solved the model, because {self._reason}"
+        has_point = twin.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE, cp.USER_LIMIT)
+        if has_point:
+            round_integers(prob)
+            if (finished := self._finish(twin, reason)) is not None:
+                return finished
+            snap(prob)
+        return self._as_it_stands(twin, reason, has_point)
+
+    def _finish(self, twin: cp.Problem, reason: str) -> Outcome | None:
+        """Solve again from a conic solver's answer, with any integers held where they are."""
+        reading = self._reading
+        if self._prob.is_mixed_integer():
+            with contextlib.suppress(ValueError):
+                reading = read_problem(self._prob, self._covariances, fix_integers=True)
+                reading = replace(reading, inexact=reason)
+        if reading is None:
+            return None
+        outcome = self._native(reading, self._start(reading), max_iter=_FINISHING_STEPS)
+        if outcome.status != cp.OPTIMAL:
+            return None
+        solution = replace(outcome.solution, route="conic, then native", solve_time=self._elapsed)
+        if not self._prob.is_mixed_integer():
+            return outcome._replace(solution=solution)
+        status = _UNPROVED.get(twin.status, "stalled")
+        changes: dict[str, Any] = {"status": status, "_dual_values": ()}
+        return Outcome(replace(solution, **changes), twin.status, outcome.values, [])
+
+    @property
+    def _elapsed(self) -> float:
+        return time.perf_counter() - self._began
+
+    def _as_it_stands(self, twin: cp.Problem, reason: str, has_point: bool) -> Outcome:
+        prob, reading = self._prob, self._reading
+        entries = [flat_value(v) if has_point else np.zeros(v.size) for v in prob.variables()]
+        x, intercept = np.concatenate([np.zeros(0), *entries]), None
+        penalty = Gauge(len(x), ()) if reading is None else reading.penalty
+        if reading is not None:
+            x, intercept = reading.values() if has_point else (np.zeros(reading.size), None)
+        value = prob.objective.value if has_point else twin.value
+        value = math.nan if value is None else float(value)
+        value *= -1 if isinstance(prob.objective, cp.Maximize) else 1
+        tol = self._options.get("tol", 1e-6)
+        certificate = undecided(x, penalty._pattern(x.real), value, tol, reason)
+        pairs = zip(prob.variables(), entries, strict=True) if has_point else ()
+        values = {variable.id: shaped_value(variable, own) for variable, own in pairs}
+        has_duals = has_point and not prob.is_mixed_integer()
+        duals = [[v.value for v in c.dual_variables] for c in prob.constraints] if has_duals else []
+        solution = ModelSolution(
+            x=x if has_point else None,
+            intercept=intercept or 0.0,
+            status=_UNPROVED.get(twin.status, "stalled"),
+            objective=value,
+            certificate=replace(certificate, intercept=intercept or 0.0),
+            iterations=twin.solver_stats.num_iters or 0,
+            solve_time=self._elapsed,
+            _problem=Problem(None, penalty),
+            _duals=[],
+            route="conic",
+            _dual_values=as_dual_values(duals),
+        )
+        return Outcome(solution, twin.status, values, duals)
