@@ -21,7 +21,7 @@ from cvxpy.atoms.affine.trace import Trace
 from cvxpy.atoms.affine.transpose import transpose
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.affine.vstack import Vstack
-from cvxpy.atoms.affine.wraps import nonneg_wrap, nonpos_wrap, nsd_wrap, psd_wrap, symmetric_wrap
+from cvxpy.atoms.affine.wraps import Wrap
 from cvxpy.atoms.atom import Atom
 from cvxpy.atoms.elementwise.power import Power, PowerApprox
 from cvxpy.atoms.pnorm import Pnorm, PnormApprox
@@ -48,7 +48,7 @@ _OPERATIONS = {
     cp.broadcast_to: "broadcast",
     cp.reshape: "reshape",
     cp.conj: "reshape",
-    **dict.fromkeys([nonneg_wrap, nonpos_wrap, psd_wrap, nsd_wrap, symmetric_wrap], "reshape"),
+    **dict.fromkeys(Wrap.__subclasses__(), "reshape"),
     cp.real: "reshape",
     cp.upper_tri: "diagonal",
     Trace: "trace",
@@ -134,7 +134,7 @@ def whole_entries(variable: cp.Variable) -> Any:
     mask = np.zeros(variable.shape or (1,), bool)
     for name, places in (("boolean", variable.boolean_idx), ("integer", variable.integer_idx)):
         if variable.attributes[name] is not False:
-            mask[... if variable.attributes[name] is True else places] = True
+            mask[... if variable.attributes[name] is True else tuple(places)] = True
     return mask.reshape(variable.shape)
 
 

@@ -245,10 +245,13 @@ def _without_infinities(constraint: cp.Constraint) -> tuple[Ints, cp.Constraint]
     """If some entries of ``a <= b`` have no bound, return the others and their constraint."""
     sides = constraint.args
     for k, side in enumerate(sides if len(sides) == 2 else ()):
-        if operation(side) != "data" or not isinstance(side.value, np.ndarray | float):
+        leaf = side.args[0] if operation(side) == "broadcast" else side
+        if operation(leaf) != "data" or not isinstance(leaf.value, np.ndarray | float):
             continue
-        bounds = np.broadcast_to(side.value, constraint.shape).ravel(order="F")
+        bounds = np.broadcast_to(leaf.value, constraint.shape).ravel(order="F")
         kept = (bounds != (np.inf if k else -np.inf)).nonzero()[0]
+        if not len(kept):
+            return kept, constraint
         if len(kept) < len(bounds):
             other = cp.vec(sides[1 - k], order="F")
             picked = other[sources(sides[1 - k], constraint.expr)[kept]]

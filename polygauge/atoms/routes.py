@@ -11,6 +11,7 @@ import numpy as np
 
 from polygauge.atoms.conic import round_integers, snap, solve_conic
 from polygauge.atoms.covariance import Covariances
+from polygauge.atoms.internals import set_value
 from polygauge.atoms.reader import Reading, read_problem
 from polygauge.atoms.refusal import EmptyPartError
 from polygauge.atoms.variables import flat_value, shaped_value
@@ -75,6 +76,7 @@ class Router:
 
     def __init__(self, prob: cp.Problem, memory: Memory, options: dict[str, Any]) -> None:
         self._prob, self._memory, self._options = prob, memory, options
+        self._sign = -1 if isinstance(prob.objective, cp.Maximize) else 1
         self._verbose = bool(options.get("verbose"))
         self._covariances = Covariances(memory.forms)
         self._reading: Reading | None = None
@@ -124,6 +126,10 @@ class Router:
                 reading.by_variable(found.x, found.intercept),
             )
             duals = reading.duals(found.multipliers) if found.multipliers else []
+            if found.residuals and not self._has_value(values, found.objective):
+                cause = "its answer lies where cvxpy evaluates the objective differently"
+                certificate = undecided(x, certificate.pattern, math.nan, certificate.tol, cause)
+                status = status if status in ("max_iter", "time_limit") else "stalled"
         elif reading.inexact:
             status = f"seems_{status}"
         known = {f.name: getattr(found, f.name) for f in fields(found)}
@@ -131,7 +137,20 @@ class Router:
         if reading.is_lifted:
             known |= {"route": "lifted", "_problem": reading.own_problem, "_duals": []}
         solution = ModelSolution(**known, _dual_values=as_dual_values(duals))
-        return Outcome(solution, _STATUSES[found.status], values, duals)
+        return Outcome(solution, _STATUSES[status.removeprefix("seems_")], values, duals)
+
+    def _has_value(self, values: dict[int, Any], objective: float) -> bool:
+        """A cone is closed, but an atom may be undefined on the edge of its domain."""
+        before = [(variable, flat_value(variable)) for variable in self._prob.variables()]
+        for variable, _ in before:
+            set_value(variable, values[variable.id])
+        with np.errstate(all="ignore"):
+            value = self._sign * self._prob.objective.value
+        for variable, entries in before:
+            if entries is not None:
+                set_value(variable, shaped_value(variable, entries))
+        extent = max(abs(entries).max() for entries in values.values())
+        return bool(abs(value - objective) <= 1e-6 * abs(objective) + 1e-9 * (1 + extent))
 
     def _conic(self) -> Outcome:
         prob = self._prob
@@ -179,7 +198,7 @@ class Router:
             x, intercept = reading.values() if has_point else (np.zeros(reading.size), None)
         value = prob.objective.value if has_point else twin.value
         value = math.nan if value is None else float(value)
-        value *= -1 if isinstance(prob.objective, cp.Maximize) else 1
+        value *= self._sign
         tol = self._options.get("tol", 1e-6)
         certificate = undecided(x, penalty._pattern(x.real), value, tol, reason)
         pairs = zip(prob.variables(), entries, strict=True) if has_point else ()

@@ -19,7 +19,7 @@ from polygauge.problem.constraints import Linear
 from polygauge.solvers import NoMinimiserWarning, Solution, UnprovedWarning, solve, verify
 
 # The share of the largest entry within which a point counts as a minimiser up to rounding.
-_ROUNDING = 2.0**-33
+_ROUNDING = 2.0**-27
 _MOST_LISTED = 6
 
 

@@ -166,6 +166,18 @@ def test_integers_are_fixed_and_the_rest_is_solved_exactly():
         pg.verify(prob)
 
 
+def test_only_the_listed_entries_are_integers():
+    k = cp.Variable((2, 2), integer=[(0, 1), (1, 1)])
+    solved(cp.norm1(k - 0.4))
+    assert k.value.tolist() == [[0.4, 0], [0.4, 0]]
+
+
+def test_an_answer_on_the_edge_of_a_domain_has_a_value():
+    x, t = cp.Variable(3), cp.Variable()
+    prob, _ = solved(cp.quad_over_lin(x - np.array([1, -2, 0.5]), t) + t + cp.norm1(x))
+    assert prob.value == pytest.approx(3.5)
+
+
 def test_a_stalled_solve_goes_to_a_conic_solver_and_is_snapped(monkeypatch):
     def stall(problem, **options):
         return replace(pg.solve(problem, max_iter=0), status="stalled")

@@ -1,5 +1,6 @@
 """Seeded random DCP models, against Clarabel and ECOS."""
 
+import copy
 import warnings
 from collections import Counter
 
@@ -82,7 +83,7 @@ def random_model(seed):
 
     unit = 10.0 ** rng.integers(-3, 4) if is_scaled else 1.0
     A = data(n, p) * (10.0 ** rng.integers(-2, 3, p) if is_scaled else 1)
-    attributes = ATTRIBUTES[rng.integers(len(ATTRIBUTES))]
+    attributes = copy.deepcopy(ATTRIBUTES[rng.integers(len(ATTRIBUTES))])
     texts = [rng.choice(LOSSES), rng.choice(PENALTIES)]
     limits = list(rng.choice(CONSTRAINTS, rng.integers(0 if texts != ["0", "0"] else 1, 4)))
     if is_curved and rng.integers(2):
@@ -103,7 +104,9 @@ def random_model(seed):
 
 def duals_of(prob):
     values = [v.value for c in prob.constraints for v in c.dual_variables]
-    return [np.shape(v) for v in values], np.concatenate([[], *map(np.ravel, values)])
+    # cvxpy leaves stray axes of length 1 in some duals, which vary with its version.
+    shapes = [np.squeeze(v).shape for v in values]
+    return shapes, np.concatenate([[], *map(np.ravel, values)])
 
 
 def reference(prob, solver, **options):

@@ -491,7 +491,7 @@ def test_usual_spellings_get_a_direct_prox(text):
 BEYOND_LEAST_SQUARES = {
     "sum_squares(y - X @ Variable(p, nonneg=True))": "",
     "sum_squares(y - X @ Variable(p, bounds=[0, 0.1]))": "",
-    "sum_squares(y - X @ Variable(p, bounds=[-np.inf * w, wp - 1]))": "",
+    "sum_squares(y - X @ Variable(p, bounds=[-np.inf * w, w - 1]))": "",
     "sum_squares(r - Variable(nonpos=True)) + J": "",
     "sum_squares(Variable((p, p), symmetric=True) - D)": "",
     "sum_squares(Variable((p, p), diag=True) - D)": "",
