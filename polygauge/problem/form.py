@@ -16,6 +16,7 @@ from polygauge.rationals import rationals, to_flint
 _EXACT_TEST = 40
 # A covariance that was summed in floats is within this of semidefinite, relative to its diagonal.
 _LEAST_SHIFT = 2.0**-44
+_FLAT = 2.0**-300
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,11 @@ def as_form(P: Any, name: str) -> Form:
         else np.array(matrix, order="C")
     )
     roots, symmetric = np.sqrt(abs(given.diagonal())), given
+    if ((given.diagonal() > 0) & (roots < _FLAT)).any():
+        raise ValueError(
+            f"{name} has a positive diagonal entry below {_FLAT**2:.0e}; "
+            "change that coordinate's units"
+        )
     if not np.array_equal(given, given.T):
         if (abs(given - given.T) > 1e-8 * np.outer(roots, roots)).any():
             raise ValueError(f"{name} is not symmetric; pass ({name} + {name}.T) / 2")
@@ -61,7 +67,7 @@ def as_form(P: Any, name: str) -> Form:
 
 def _convexifying_shift(given: Floats, symmetric: Floats, roots: Floats) -> float | None:
     """Bound the smallest eigenvalue by Cholesky's method with a shifted diagonal (Rump 2006)."""
-    size, is_flat = len(roots), roots < 2.0**-300
+    size, is_flat = len(roots), roots < _FLAT
     if symmetric.diagonal().min() < 0 or (given[is_flat] != -given.T[is_flat]).any():
         return None
     # Scaling, shifting and factoring each change an entry by a few roundings of a unit diagonal.

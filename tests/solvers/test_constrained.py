@@ -224,6 +224,7 @@ def test_an_infeasible_answer_is_refuted():
         (lambda: pg.Quadratic([[1, 2, 3]]), "pass a square matrix"),
         (lambda: pg.Quadratic([[1, 0.5], [0, 1]]), "P is not symmetric"),
         (lambda: pg.Quadratic(np.diag([1, -1e-30])), "not positive semidefinite"),
+        (lambda: pg.Quadratic([[2, 1, 0], [1, 2, 0], [0, 0, 1e-200]]), "diagonal entry below"),
         (lambda: pg.Quadratic(np.eye(2), [1]), "q has 1 entries"),
         (lambda: pg.LInf(2).at(np.eye(3)), "A has 3 rows"),
         (lambda: pg.LInf(2).at(None, [1, np.nan]), "c contains NaN"),
