@@ -30,6 +30,8 @@ from polygauge.problem import curved
 # From the multipliers of all constraints in normal form, to the entries of one dual variable.
 Dual = Callable[[tuple[Any, ...]], Floats]
 
+# The owner of the constraints that define the objective's auxiliary variables.
+OBJECTIVE = "the domain of the objective"
 _RISING = ("abs", "norm_inf", "maximum", "max")
 _FALLING = ("minimum", "min")
 
@@ -48,7 +50,7 @@ class Lifter(LinearReader):
         super().__init__(variables)
         self._covariances = covariances
         self.pending: list[Pending] = []
-        self.owner: int | str = "the domain of the objective"
+        self.owner: int | str = OBJECTIVE
         # Why the result is not exactly the user's model, if it is not.
         self.inexact = ""
 

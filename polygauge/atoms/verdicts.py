@@ -2,24 +2,27 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
+from polygauge.atoms.lifting import OBJECTIVE
 from polygauge.atoms.reader import Reading
 from polygauge.atoms.refusal import quoted
 from polygauge.certify import Certificate, Verdict
+from polygauge.certify.values import feasibility
 from polygauge.gauges import Pattern
-from polygauge.inputs import Floats, as_vector
+from polygauge.inputs import Floats, Ints, as_vector
 from polygauge.linalg.rows import Rows
 from polygauge.problem import Problem
-from polygauge.problem.constraints import Linear
+from polygauge.problem.constraints import Constraint, Linear
 from polygauge.solvers import NoMinimiserWarning, Solution, UnprovedWarning, solve, verify
 
-# The share of the largest entry within which a point counts as a minimiser up to rounding.
-_ROUNDING = 2.0**-27
+# To refute x, every point within this share of its entries must fail: it may be rounded.
+_NEAR = 2.0**-26
 _MOST_LISTED = 6
 
 
@@ -61,26 +64,27 @@ def restated(prob: cp.Problem, reading: Reading, found: Certificate) -> Certific
         return replace(blank, intercept=found.intercept)
     if found.infeasible or found.unbounded:
         return _in_users_words(prob, reading, replace(found, x=x, pattern=pattern))
-    # An auxiliary variable can be to blame for any refutation, and can hide an error in x.
-    is_minimiser = bool(found.optimal) and _is_rounding(found.distance, x, found.tol)
+    # An auxiliary variable can be to blame for any refutation.
     shows_pattern = reading.problem.penalty._pattern(found.x) == found.pattern
-    return replace(
+    judged = replace(
         found,
-        optimal=_proved_if(is_minimiser),
-        feasible=_proved_if(is_minimiser),
+        feasible=_proved_if(bool(found.feasible)),
         pattern_holds=_proved_if(bool(found.pattern_holds) and shows_pattern),
         unique=_proved_if(bool(found.unique)),
-        gap=math.inf,
         x=x,
         pattern=pattern,
         repaired=None if found.repaired is None else found.repaired[: reading.size],
         _obstacle=found._obstacle or "that cannot be told apart from the auxiliary variables",
     )
-
-
-def _is_rounding(distance: float, x: Floats, tol: float) -> bool:
-    # An enclosure of exact zeros still has the width of an underflow.
-    return bool(distance <= min(tol, _ROUNDING) * abs(x).max() + 2.0**-900)
+    carried = replace(judged, optimal=_proved_if(bool(found.optimal)))
+    if OBJECTIVE not in reading.owners or found.distance == 0:
+        return carried
+    valued = _by_value(reading, judged, found.x)
+    if valued.optimal or not found.optimal:
+        return valued
+    # At a point that is exactly feasible, the restated objective is at least the model's.
+    is_exact = feasibility(reading.problem, np.append(found.x, found.intercept), 0.0)[0]
+    return carried if is_exact else valued
 
 
 def _proved_if(holds: bool) -> Verdict:
@@ -131,45 +135,77 @@ def verify_model(
     best = restated(prob, reading, solution.certificate)
     if solution.x is None:
         return replace(best, x=x, pattern=pattern)
-    distance = (abs(x - best.x).max() * (1 + 2.0**-50) + best.distance) * (1 + 2.0**-50)
+    intercept = reading.problem.loss._intercept_for(reading.padded(x), intercept)
+    errors = abs(np.append(x, intercept) - np.append(best.x, best.intercept))
+    distance = float(errors.max() + best.distance) * (1 + 2.0**-50)
     holds = _proved_if(bool(best.pattern_holds) and pattern == best.pattern)
     if best.pattern_holds and best.unique and not holds:
         holds = Verdict.REFUTED
-    judged = replace(best, x=x, pattern=pattern, pattern_holds=holds, distance=float(distance))
-    if best.optimal and (abs(x - best.x) <= 2.0**-51 * abs(x)).all():
-        return judged
-    return _by_value(reading, judged)
-
-
-def _by_value(reading: Reading, judged: Certificate) -> Certificate:
-    """Bound the objective at x, which is the least over the auxiliary variables alone."""
-    problem, x, tol = reading.problem, judged.x, judged.tol
-    pin = Linear(Rows.picking(np.arange(len(x)), problem.size + 1), x, x, "x")
-    constraints = [*problem.constraints, pin]
-    pinned = Problem(
-        problem.loss, problem.penalty, constraints=constraints, _offset=problem._offset
+    judged = replace(
+        best, x=x, intercept=intercept, pattern=pattern, pattern_holds=holds, distance=distance
     )
-    at_x = solve_quietly(pinned, start=reading.padded(x), tol=tol).certificate
-    optimal, gap = Verdict.UNDECIDED, math.inf
-    if math.isfinite(at_x.upper) and math.isfinite(at_x.lower):
-        gap, offset = math.nextafter(at_x.upper - judged.lower, math.inf), float(problem._offset)
-        # The tolerance is relative to |loss| + |penalty|; these are safely below and above that.
-        least = max(at_x.lower - offset, offset - at_x.upper, 0) - 2.0**-50 * abs(offset)
-        most = abs(problem.loss(at_x.x)) + abs(problem.penalty(at_x.x)) + abs(offset)
-        is_apart = (
-            not _is_rounding(abs(x - judged.repaired).max() / 4, x, 1)
-            if judged.repaired is not None
-            else False
-        )
-        if gap <= 0.99 * tol * least and judged.repaired is not None:
-            optimal = Verdict.PROVED
-        elif is_apart and at_x.lower - judged.upper > 2 * max(tol, _ROUNDING) * most:
-            optimal = Verdict.REFUTED
+    if not errors.any():
+        return judged
+    point = np.append(x, solution.x[len(x) :])
+    problem = reading.problem
+    is_feasible = bool(feasibility(problem, np.append(point, intercept), tol)[0])
+    if not is_feasible:
+        held = np.arange(len(x))
+        is_feasible = math.isfinite(_pinned(problem, problem.constraints, point, held, tol).upper)
+    return _by_value(reading, replace(judged, feasible=_proved_if(is_feasible)), point)
+
+
+def _pinned(
+    problem: Problem,
+    constraints: Sequence[Constraint],
+    point: Floats,
+    held: Ints,
+    tol: float,
+    play: float = 0.0,
+) -> Certificate:
+    """Solve under some constraints, with some coordinates held within a share of their values."""
+    room = play * abs(point[held])
+    pin = Linear(Rows.picking(held, problem.size + 1), point[held] - room, point[held] + room, "x")
+    pinned = Problem(
+        problem.loss, problem.penalty, constraints=[*constraints, pin], _offset=problem._offset
+    )
+    return solve_quietly(pinned, start=point, tol=tol).certificate
+
+
+def _by_value(reading: Reading, judged: Certificate, point: Floats) -> Certificate:
+    """Judge x by the objective there: the least over the variables that stand for its atoms."""
+    problem, tol = reading.problem, judged.tol
+    blank = replace(judged, optimal=Verdict.UNDECIDED, gap=math.inf)
+    if judged.repaired is None:
+        return blank
+    pairs = zip(problem.constraints, reading.owners, strict=True)
+    defining = [constraint for constraint, owner in pairs if owner == OBJECTIVE]
+    is_held = np.ones(problem.size + 1, bool)
+    for term in (term for constraint in defining for term in constraint.terms):
+        is_held[term.rows.indices] = False
+    is_held[: reading.size] = True
+    held = is_held[:-1].nonzero()[0]
+    at_x = _pinned(problem, defining, point, held, tol)
+    # That solve chose the best intercept, and the loss is a parabola around it.
+    weight = sum(float(p.row_weights.sum()) for p in problem.loss._pieces if p.has_intercept)
+    rise = weight * (abs(judged.intercept - at_x.intercept) + at_x.distance) ** 2 if weight else 0
+    low, high, offset = (
+        at_x.lower,
+        math.nextafter(at_x.upper + rise, math.inf),
+        float(problem._offset),
+    )
+    cause = "the objective at x, through its auxiliary variables, is not clear of the tolerance"
+    if at_x.infeasible or not math.isfinite(high - low):
+        return replace(blank, _obstacle=cause)
+    # The tolerance is relative to |loss| + |penalty|; these are safely below and above that.
+    least = max(low - offset, offset - high, 0) - 2.0**-50 * abs(offset)
+    most = 2 * (abs(problem.loss(at_x.x)) + abs(problem.penalty(at_x.x)) + abs(offset) + rise)
+    gap, optimal = math.nextafter(high - judged.lower, math.inf), Verdict.UNDECIDED
+    if judged.feasible and max(gap, judged.upper - low) <= 0.99 * tol * least:
+        optimal = Verdict.PROVED
+    elif low > (ceiling := judged.upper + max(tol, 1e-8) * most):
+        nearby = _pinned(problem, defining, point, held, tol, _NEAR)
+        optimal = Verdict.REFUTED if ceiling < nearby.lower < math.inf else optimal
     return replace(
-        judged,
-        optimal=optimal,
-        feasible=_proved_if(math.isfinite(at_x.upper) and not at_x.infeasible),
-        gap=gap,
-        _obstacle="with auxiliary variables, a point is judged only if it is a minimiser up to "
-        "rounding, or is exactly feasible and clear of the tolerance",
+        judged, optimal=optimal, gap=gap, _obstacle=judged._obstacle if optimal else cause
     )

@@ -39,6 +39,7 @@ class Lagrangian:
         self._problem, self._proceed = problem, proceed
         self._x = start.copy()
         self._s = np.zeros(len(problem.rows)) if duals is None else problem.joined(duals)
+        self._states: list[Any] = []
         self.runaway = ""
 
     @property
@@ -59,12 +60,30 @@ class Lagrangian:
             if not steps or failures == _MOST_FAILURES or self.runaway:
                 return
             is_still = problem.dual_norm(self._s - duals) <= 1e-7 * problem.dual_norm(self._s)
+            self._states = states
             if states == before or is_still:
                 polished = self._polish(states, level)
                 if polished is not None:
                     yield polished
             before = states
             level = min(level * (10 if steps <= 3 else 4 if steps <= 10 else 1.5), highest)
+
+    def magnified(self, x: Floats, exact: Floats) -> Iterator[Candidate]:
+        """Yield the solution on the faces found once rounding-level arguments are made visible.
+
+        ``exact`` is the arguments at x, correctly rounded. Where more rows are active up to
+        rounding than can be so exactly, only some may bear a dual, and this finds which.
+        """
+        problem, offset = self._problem, self._problem.offset
+        sizes = problem.rows.magnitudes.times(abs(x)) + abs(offset)
+        is_tiny = (abs(exact) <= 1e-14 * sizes) & (exact != 0)
+        if not is_tiny.any():
+            return
+        problem.offset = offset + is_tiny * exact * (1e-6 / (abs(exact) / sizes)[is_tiny].max())
+        nearby = next(self.candidates(), None)
+        problem.offset = offset
+        if nearby is not None and (polished := self._polish(self._states, 1.0)) is not None:
+            yield polished
 
     def rays(self) -> Iterator[list[Floats]]:
         """With no objective, yield the directions in which the duals grow, ever more accurately."""

@@ -16,7 +16,9 @@ from polygauge.gauges.lagrangian import Lagrangian
 from polygauge.gauges.splitting import Candidate, Group, Quadratic, Splitting
 from polygauge.gauges.term import Term
 from polygauge.inputs import Floats
+from polygauge.linalg.rows import Rows
 from polygauge.problem import Problem
+from polygauge.rationals import rationals, rounded
 from polygauge.solvers.budget import Budget
 from polygauge.solvers.impossible import as_infeasible, as_unbounded, constraint_groups
 from polygauge.solvers.model import Model, slope_at
@@ -26,6 +28,7 @@ from polygauge.solvers.proximal_point import ProximalPoint
 _MARGINS = 1e-9, 1e-6, 1e-12
 _MOST_CANDIDATES = 4
 _MOST_ADVICE = 30
+_MOST_EXACT_ENTRIES = 2_000_000
 # The proximal point method factors a dense matrix with a row for each group.
 _MOST_GROUPS = 4_000
 
@@ -77,7 +80,7 @@ def prove_composite(
     if impossible is None and search.runaway:
         cause = f"the problem seems to be {search.runaway}, though no ray could be proved"
         impossible = dataclasses.replace(certificate, _obstacle=cause)
-    return judge.best if impossible is None else Proof(impossible, [])
+    return judge.best if impossible is None else judge.best._replace(certificate=impossible)
 
 
 class _Search:
@@ -105,9 +108,17 @@ class _Search:
                     ProximalPoint(self._model, direct, start, proceed).candidates(), 2
                 )
         quadratic = Quadratic(self._model.hessian, self._model.norms**2, self._model.slope)
-        splitting = Splitting(quadratic, [Group(terms), *constraint_groups(problem.constraints)])
-        method = Lagrangian(splitting, start, proceed, duals)
-        yield from method.candidates()
+        groups = [Group(terms), *constraint_groups(problem.constraints)]
+        method = Lagrangian(Splitting(quadratic, groups), start, proceed, duals)
+        solutions = method.candidates()
+        for first in itertools.islice(solutions, 1):
+            yield first
+            rows = Rows.stack([t.rows for group in groups for t in group.terms] or [Rows.empty(1)])
+            if len(rows.data) <= _MOST_EXACT_ENTRIES:
+                exact = rounded(rows.exact_times(rationals(np.append(first.x, 1))))
+                other = Lagrangian(Splitting(quadratic, groups), first.x, proceed, first.duals)
+                yield from other.magnified(first.x, exact)
+        yield from solutions
         self.runaway = method.runaway
         yield method.current
 

@@ -45,7 +45,8 @@ class Solution:
     status : str
         "optimal", "infeasible" or "unbounded" only when that is proved; "converged" when curved
         cones prevent a proof but ``residuals`` are at most 1e-9; otherwise
-        "max_iter", "time_limit" or "stalled".
+        "max_iter", "time_limit" or "stalled". A cvxpy model can also end "converged" for other
+        reasons, or with the unproved "seems_infeasible" or "seems_unbounded".
     certificate : Certificate
     iterations : int
         Gradient or Newton steps.
@@ -74,7 +75,7 @@ class Solution:
         Linear constraints and bounds have one number a row: positive at an upper bound, negative at
         a lower. ``pg.AtMost`` and ``pg.NormAtMost`` have one number, at least 0.
         """
-        constraints = self._problem.constraints if self._duals else ()
+        constraints = () if self.x is None else self._problem.constraints
         pairs = zip(constraints, by_constraint(constraints, self._duals), strict=True)
         return tuple(constraint.multiplier(own) for constraint, own in pairs)
 

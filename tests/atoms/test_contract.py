@@ -191,3 +191,19 @@ def test_a_stalled_solve_goes_to_a_conic_solver_and_is_snapped(monkeypatch):
     assert x.value[0] == x.value[1] == pytest.approx(2.25) and x.value[2] == 0
     assert floor.dual_value == pytest.approx(np.zeros(3), abs=1e-6)
     assert solution.certificate.optimal == "undecided"
+
+
+def test_a_lifted_model_is_judged_by_its_own_objective_and_intercept():
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((12, 4)), rng.standard_normal(12) + 5
+    b, shift = cp.Variable(4), cp.Variable()
+    penalty = cp.square(pg.sorted_l1(b, [4, 3, 2, 1])) / 10
+    prob = cp.Problem(cp.Minimize(cp.sum_squares(y - X @ b - shift) + penalty))
+    prob.solve(method="polygauge")
+    solution = prob.solver_stats.extra_stats
+    assert solution.route == "lifted" and solution.certificate.optimal
+    assert solution.certificate.gap < 1e-9 and pg.verify(prob).optimal
+    shift.value = shift.value + 1
+    assert not pg.verify(prob).optimal
+    shift.value, b.value = shift.value - 1, b.value + 0.1
+    assert pg.verify(prob).optimal == "refuted"

@@ -151,8 +151,7 @@ def examine(seed, counts, rounds=1):
     if certificate.pattern_holds:
         for box in (limit for limit in case.limits if getattr(limit, "is_box", False)):
             assert (box.lower <= solution.x).all() and (solution.x <= box.upper).all()
-        has_walls = any(len(limit.walls()) for limit in case.limits)
-        if has_walls and KINDS[seed % len(KINDS)] != "units" and abs(best).max() < 1e6:
+        if case.limits and KINDS[seed % len(KINDS)] != "units" and abs(best).max() < 1e6:
             assert_stationary(case, solution)
     if not witnesses:  # one sorted or weighted L1 norm has a proof of its own
         return

@@ -25,7 +25,7 @@ def test_every_kind_of_row():
         "   1  untied          2  +x[3], -x[4]",
         "   0  unpenalised     1  x[5]",
     ]
-    assert list(pg.LInf(2).pattern([0, 0]).clusters) == [(0, "zero", (0, 1), (0, 0))]
+    assert list(pg.LInf(2).pattern([0, 0]).clusters) == [(0, "zero", (0, 1), (0, 0), ())]
 
 
 def test_names_replace_indices():

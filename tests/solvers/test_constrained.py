@@ -243,3 +243,12 @@ def test_an_infeasible_answer_is_refuted():
 def test_errors(build, message):
     with pytest.raises((TypeError, ValueError), match=message):
         build()
+
+
+@pytest.mark.parametrize("size", [10, 20, 49])
+def test_caps_that_add_up_to_the_budget_only_by_rounding(size):
+    """The cheapest assets fill up, and one takes whatever the rounded caps leave over."""
+    costs = np.arange(2 * size) - size + 0.5
+    loss = pg.Quadratic(np.eye(2 * size), costs)
+    x = solved(loss, None, budget(2 * size), Bounds(0, 1 / size)).x
+    np.testing.assert_allclose(x, (costs < 0) / size, rtol=0, atol=2e-16)
