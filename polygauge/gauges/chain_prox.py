@@ -6,6 +6,7 @@ running sum of ``x - v``: at most the capacity in size, and equal to it, signed,
 A scan that restarts after each flat piece (the idea of Condat 2013) is fastest on most data, but
 quadratic on slow ramps, where many jumps in one direction each need a long look ahead. When it has
 reread too much, a taut string (Davies and Kovac 2001) takes over until the direction changes.
+Stretches where it would jump at every point are settled in one pass.
 """
 
 import numpy as np
@@ -146,6 +147,7 @@ def _scan(v: Floats, weights: Floats, step: float, scratch: Floats, x: Floats) -
 
         while budget < 0:
             began = start
+            start = _glide(v, weights, step, start, side, x)
             start, side = _climb(v, weights, step, start, side, corners, x)
             if start > final:
                 return
@@ -153,6 +155,29 @@ def _scan(v: Floats, weights: Floats, step: float, scratch: Floats, x: Floats) -
             # A long run of jumps one way suggests another on the way back.
             if start - began < 64 or x[(began + start) // 2] == height:
                 budget = 32
+
+
+@njit(cache=True, nogil=True)
+def _glide(v: Floats, weights: Floats, step: float, start: int, side: float, x: Floats) -> int:
+    """Fill ``x`` while every point jumps towards ``side``; return how far that is certain."""
+    first, one = np.uint64(start), np.uint64(1)
+    stop, inflow, end_capacity = first, side * step * weights[start - 1], 0.0
+    height = x[start - 1]
+    while stop < np.uint64(len(v)):
+        capacity = step * weights[stop] if stop < np.uint64(len(weights)) else 0.0
+        total, error = add_term(side * capacity, 0.0, -inflow)
+        previous, height = height, (v[stop] + total) + error
+        if side * (height - previous) < 0:
+            break
+        x[stop], inflow, end_capacity, stop = height, side * capacity, capacity, stop + one
+    # What follows can at most reverse the last flow, which would level the end of the stretch.
+    levelled = count = 0.0
+    while stop > first + one:
+        stop, count = stop - one, count + 1.0
+        levelled += count * side * (x[stop] - x[stop - one])
+        if levelled > 2 * end_capacity:
+            return np.int64(stop)  # type: ignore[return-value]
+    return start
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -167,6 +192,7 @@ def _climb(
     """
     one = np.uint64(1)
     base = top = np.uint64(0)
+    began = start
     here = corner = floor_end = (0.0, 0.0, step * weights[start - 1], float(start))
     floor = corner_height = -np.inf
     _store(corners, top, corner, corner_height)
@@ -199,6 +225,10 @@ def _climb(
                     # The sums still carry far larger data, whose rounding would drown these.
                     return start, side
                 if base > max(top - base, np.uint64(256)):
+                    pending = np.int64(top - base)
+                    if pending == np.int64(k) - start and pending < start - began:
+                        # Every point is a corner, so gliding is worth reading these again.
+                        return start, side
                     # Reusing the settled rows keeps the corners in the cache.
                     for row in range(top - base + one):
                         _store(

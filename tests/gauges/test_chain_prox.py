@@ -69,6 +69,17 @@ def test_integer_walks_give_the_rounded_exact_minimiser(seed, step, is_weighted)
     assert_exact(v, weights, step)
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_long_slopes_give_the_rounded_exact_minimiser(seed):
+    rng = np.random.default_rng(seed)
+    slopes = rng.integers(seed % 3, 5, size=4000) * rng.choice([-1.0, 1.0], 4).repeat(1000)
+    slopes[rng.integers(4000, size=seed % 4)] *= -300
+    step = 4.0 ** rng.integers(3, 8)
+    weights = 1 + rng.integers(1 + seed % 2, size=3999) / step
+    weights[rng.integers(3999, size=seed % 5 // 3)] = 0
+    assert_exact(slopes.cumsum(), weights, step)
+
+
 @pytest.mark.parametrize("signal", SIGNALS)
 @pytest.mark.parametrize("step", [0.0, 0.01, 0.1, 3.0, 1e3, 1e30])
 def test_optimal_to_rounding(signal, step):
