@@ -15,7 +15,7 @@ def sorted_prox(v: Floats, weights: Floats, step: float) -> Floats:
     # low bits of its value. Values that differ only in those bits are put right afterwards.
     index_mask = (1 << len(v).bit_length()) - 1
     keys = np.empty(len(v), np.int64)
-    keys = keys[: _pack(v, step * weights[-1], index_mask, keys)]
+    keys = keys[: _pack(v, weights, step, index_mask, keys)]
     keys.view(np.float64).sort()
     values, out = np.empty(len(keys)), np.zeros(len(v))
     _unpack(v, index_mask, keys, values)
@@ -27,14 +27,20 @@ def sorted_prox(v: Floats, weights: Floats, step: float) -> Floats:
 
 
 @njit(cache=True, nogil=True)
-def _pack(v: Floats, floor: float, index_mask: int, keys: Ints) -> int:
-    """Write a key for each magnitude above the floor; the others end as zeros in any order."""
+def _pack(v: Floats, weights: Floats, step: float, index_mask: int, keys: Ints) -> int:
+    """Write a key for each magnitude that may stay nonzero, and return their number."""
     bits = v.view(np.int64)
     sign_bit = np.int64(-(2**63))
-    count = 0
+    count, before, floor = 0, len(v), step * weights[-1]
     for i in range(len(v)):
         keys[np.uint64(count)] = (bits[i] & ~index_mask) | sign_bit | i
         count += abs(v[i]) > floor
+    # Those left take the first ranks, so the last of those weights is a higher floor.
+    while 0 < 3 * count < 2 * before:
+        count, before, floor = 0, count, step * weights[count - 1]
+        for k in range(before):
+            key = keys[np.uint64(count)] = keys[k]
+            count += abs(v[np.uint64(key & index_mask)]) > floor
     return count
 
 

@@ -25,7 +25,8 @@ from polygauge.solvers.model import Model, slope_at
 from polygauge.solvers.proximal_point import ProximalPoint
 
 # How near a dual must come to an inequality of its ball for that to count as tight.
-_MARGINS = 1e-9, 1e-6, 1e-12
+# A direct prox is accurate to rounding, and among its many duals some come near by chance.
+_MARGINS, _DIRECT_MARGINS = (1e-9, 1e-6, 1e-12), (1e-12, 1e-9, 1e-6)
 _MOST_CANDIDATES = 4
 _MOST_ADVICE = 30
 _MOST_EXACT_ENTRIES = 2_000_000
@@ -53,7 +54,7 @@ def prove_composite(
     if problem._is_finite:
         candidates = search.candidates(problem._terms, start, duals)
         for candidate in itertools.islice(candidates, _MOST_CANDIDATES):
-            if judge.accepts(candidate, is_rough=bool(search.runaway)):
+            if judge.accepts(candidate, is_rough=bool(search.runaway), margins=search.margins):
                 break
     else:
         generation = Generation(problem._terms, slope_at(problem.loss, np.zeros(problem.size)))
@@ -88,6 +89,7 @@ class _Search:
 
     def __init__(self, problem: Problem, budget: Budget) -> None:
         self._problem, self._budget, self.runaway = problem, budget, ""
+        self.margins = _MARGINS
 
     @functools.cached_property
     def _model(self) -> Model:
@@ -102,7 +104,9 @@ class _Search:
             direct = direct_prox(tuple(Term(t.base, t.rows.narrowed()) for t in terms), loss.size)
             as_prox = loss._as_prox()
             if direct is not None and as_prox is not None:
+                self.margins = _DIRECT_MARGINS
                 yield Candidate(*direct.with_duals(*as_prox))
+                self.margins = _MARGINS
             elif isinstance(direct, GroupedProx) and self._suits_proximal_point(terms):
                 yield from itertools.islice(
                     ProximalPoint(self._model, direct, start, proceed).candidates(), 2
@@ -151,6 +155,7 @@ class _Judge:
         candidate: Candidate,
         queries: dict[int, tuple[np.ndarray, ...]] | None = None,
         is_rough: bool = False,
+        margins: tuple[float, ...] = _MARGINS,
     ) -> bool:
         """Say whether the search is over. A rough candidate is not worth exact arithmetic."""
         self._is_rough = is_rough
@@ -159,7 +164,7 @@ class _Judge:
         )
         duals = tuple(rest)
         point = np.append(x, self._problem.loss._intercept_for(x, None))
-        for margin in _MARGINS:
+        for margin in margins:
             witness = Witness(point, duals=duals, margin=margin, queries=queries or {})
             certificate = self._follow_advice(witness)
             if (

@@ -129,3 +129,10 @@ def test_a_full_working_set_takes_one_copy_and_its_gram_matrix():
 def test_a_sparse_design_is_never_densified_or_centred(layout):
     X, y = datasets.sparse(20_000, 50_000, 2e-4, 0, 20)
     assert peak_bytes(X.asformat(layout), y, 0.1) < 12 * X.nnz + 8 * 30 * sum(X.shape)
+
+
+def test_a_direct_dual_near_its_bound_needs_no_exact_arithmetic():
+    problem = pg.Problem(pg.LeastSquares(None, [0, 2 - 1e-10]), pg.FusedLasso([1]))
+    solution = pg.solve(problem)
+    assert solution.x[0] == solution.x[1] and solution.certificate.pattern_holds
+    assert "exact rationals" not in solution.certificate.explain()
