@@ -46,7 +46,7 @@ def warm_up():
 
 
 def compare(title, cases):
-    """Print one row a case; return the ratios at the tight and at the default tolerance."""
+    """Print one row a case; return (ratio, capped) at the tight and at the default tolerance."""
     columns = ["case, level", "clusters", "ours ms", "tol 1e-8 ms", "ratio", "default ms", "ratio"]
     table, ratios = Table(title, [*columns, "its patterns"], first_width=36), []
     for name, X, y in cases:
@@ -64,7 +64,7 @@ def compare(title, cases):
             cells = [cell for run in runs for cell in (milliseconds(run), ratio(run, mine))]
             dim = mine.result.pattern.dim
             table.row(f"{name}, {level}", dim, milliseconds(mine), *cells, " ".join(marks))
-            ratios.append([run.seconds / mine.seconds for run in runs])
+            ratios.append([(run.seconds / mine.seconds, run.capped) for run in runs])
     return ratios
 
 
@@ -80,8 +80,10 @@ def judge(name, data, solution, run):
 
 
 def summarise(name, ratios):
-    tight, default = (geometric_mean(column) for column in zip(*ratios, strict=True))
-    print(f"{name}: geometric mean {tight:.1f}x at tol 1e-8, {default:.1f}x at its default")
+    for setting, column in zip(("tol 1e-8", "its default"), zip(*ratios, strict=True), strict=True):
+        whole = geometric_mean(value for value, _ in column)
+        finished = geometric_mean(value for value, is_capped in column if not is_capped)
+        print(f"{name}, at {setting}: geometric mean {whole:.1f}x, uncapped alone {finished:.1f}x")
 
 
 def run(folder):

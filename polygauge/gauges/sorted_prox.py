@@ -76,19 +76,19 @@ def pool(values: Floats, indices: Ints, weights: Floats, step: float, out: Float
 
     ``values`` fall in magnitude, and are overwritten.
     """
-    count, one = len(values), np.uint64(1)
+    count, one = np.uint64(len(values)), np.uint64(1)
     is_negative = np.empty(count, np.bool_)
+    for k in range(count):
+        is_negative[k], values[k] = values[k] < 0, abs(values[k]) - step * weights[k]
     sums, sizes = values, np.empty(count, np.int32)
     # Runs that do not fall must be pooled. Equal magnitudes are among them, so they end up equal.
     depth = k = np.uint64(0)
     while k < count:
-        is_negative[k] = values[k] < 0
-        total = previous = abs(values[k]) - step * weights[k]
+        total = previous = values[k]
         size = 1
         k += one
-        while k < count and abs(values[k]) - step * weights[k] >= previous:
-            is_negative[k] = values[k] < 0
-            previous = abs(values[k]) - step * weights[k]
+        while k < count and values[k] >= previous:
+            previous = values[k]
             total, size = total + previous, size + 1
             k += one
         while depth > 0 and sums[depth - one] * size <= total * sizes[depth - one]:
@@ -98,10 +98,13 @@ def pool(values: Floats, indices: Ints, weights: Floats, step: float, out: Float
         depth += one
     while depth > 0 and sums[depth - one] <= 0:
         depth -= one
-    k = np.uint64(0)
+    # Flat loops: one for each cluster would mostly run once, and be mispredicted.
+    is_last, end, current = np.zeros(count, np.bool_), np.uint64(0), np.uint64(0)
     for block in range(depth):
-        height = sums[block] / sizes[block]
-        for _ in range(sizes[block]):
-            out[np.uint64(indices[k])] = height * (1 - 2 * is_negative[k])
-            k += one
+        sums[block] /= sizes[block]
+        end += np.uint64(sizes[block])
+        is_last[end - one] = True
+    for k in range(end):
+        out[np.uint64(indices[k])] = sums[current] * (1 - 2 * is_negative[k])
+        current += np.uint64(is_last[k])
     return np.int64(depth)  # type: ignore[return-value]
