@@ -78,8 +78,8 @@ def pool(values: Floats, indices: Ints, weights: Floats, step: float, out: Float
     """
     count, one = np.uint64(len(values)), np.uint64(1)
     is_negative = np.empty(count, np.bool_)
-    for k in range(count):
-        is_negative[k], values[k] = values[k] < 0, abs(values[k]) - step * weights[k]
+    for i in range(count):
+        is_negative[i], values[i] = values[i] < 0, abs(values[i]) - step * weights[i]
     sums, sizes = values, np.empty(count, np.int32)
     # Runs that do not fall must be pooled. Equal magnitudes are among them, so they end up equal.
     depth = k = np.uint64(0)
@@ -104,7 +104,7 @@ def pool(values: Floats, indices: Ints, weights: Floats, step: float, out: Float
         sums[block] /= sizes[block]
         end += np.uint64(sizes[block])
         is_last[end - one] = True
-    for k in range(end):
-        out[np.uint64(indices[k])] = sums[current] * (1 - 2 * is_negative[k])
-        current += np.uint64(is_last[k])
+    for i in range(end):
+        out[np.uint64(indices[i])] = sums[current] * (1 - 2 * is_negative[i])
+        current += np.uint64(is_last[i])
     return np.int64(depth)  # type: ignore[return-value]
