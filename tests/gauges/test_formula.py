@@ -125,7 +125,6 @@ def test_indexed_symbols():
         (Abs(x), ["x"], "no SymPy symbol"),
         ("Abs(x)", [x], "not str"),
     ],
-    ids=str,
 )
 def test_refusals(expr, symbols, message):
     with pytest.raises((ValueError, TypeError), match=message):
