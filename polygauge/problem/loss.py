@@ -166,6 +166,10 @@ class Loss:
             )
         )
 
+    def _point(self, x: Floats, intercept: Any = None) -> Floats:
+        """Return x followed by the intercept, by default the best one."""
+        return np.append(x, self._intercept_for(x, intercept))
+
     def _intercept_for(self, x: Floats, intercept: Any) -> float:
         if intercept is None:
             return self.best_intercept(x) if self.has_intercept else 0.0

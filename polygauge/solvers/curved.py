@@ -7,12 +7,12 @@ import numpy as np
 from polygauge.certify.curved import has_proof
 from polygauge.gauges.curved_lagrangian import CurvedLagrangian
 from polygauge.gauges.curved_splitting import CurvedSplitting
-from polygauge.gauges.splitting import Group, Quadratic
+from polygauge.gauges.splitting import Group
 from polygauge.inputs import Floats
 from polygauge.problem import Problem
 from polygauge.solvers.budget import Budget
-from polygauge.solvers.composite import Proof, _Judge
 from polygauge.solvers.impossible import constraint_groups
+from polygauge.solvers.judge import Judge, Proof
 from polygauge.solvers.model import Model
 
 
@@ -27,9 +27,9 @@ def prove_curved(
     """Solve from ``start`` and judge the answer; with no answer, judge the point found."""
     model = Model(problem.loss, np.arange(problem.size))
     groups = [Group(problem._terms), *constraint_groups(problem.constraints)]
-    splitting = CurvedSplitting(Quadratic(model.hessian, model.norms**2, model.slope), groups)
+    splitting = CurvedSplitting(model.quadratic, groups)
     method = CurvedLagrangian(splitting, start, budget.take_step, duals)
-    candidate, judge = next(method.candidates()), _Judge(problem, answer, tol, budget)
+    candidate, judge = next(method.candidates()), Judge(problem, answer, tol, budget)
     has_converged = method.residuals.are_small
     judge.accepts(candidate, is_rough=not (has_converged and has_proof(problem)))
     certificate, duals = judge.best

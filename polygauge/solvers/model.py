@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from numba import njit
 
+from polygauge.gauges.splitting import Quadratic
 from polygauge.inputs import Floats, Ints
 from polygauge.linalg.groups import Groups
 from polygauge.linalg.hessian import NO_MATRIX, NO_SPARSE, Hessian, bend
@@ -109,6 +110,11 @@ class Model:
     def known_gram(self) -> KnownGram | None:
         """The Gram matrix, if the model has one."""
         return KnownGram(self.columns, self.hessian.gram) if len(self.hessian.gram) else None
+
+    @property
+    def quadratic(self) -> Quadratic:
+        """The loss as the general methods take it."""
+        return Quadratic(self.hessian, self.norms**2, self.slope)
 
     def quick_slope(self, x: Floats) -> Floats:
         """Return the negative gradient, from the Hessian."""

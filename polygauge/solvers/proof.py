@@ -29,12 +29,12 @@ def prove_absolute(
 
     point = _search(problem, start, budget)
     if point is None:
-        point = _point(problem, np.zeros(problem.size))
+        point = problem.loss._point(np.zeros(problem.size))
     if budget.limit_reached:
         return judge(Witness(point), 0)
     certificate = judge(Witness(point), budget.exact_allowance)
     if certificate.repaired is None and budget.exact_allowance:
-        with contextlib.suppress(TooCostlyError, OverflowError), np.errstate(all="ignore"):
+        with contextlib.suppress(TooCostlyError, OverflowError):
             point = descend_exactly(RationalProblem(problem, budget.exact_allowance), point)
             certificate = judge(Witness(point), budget.exact_allowance)
     for seed in range(_RIVAL_ATTEMPTS):
@@ -47,17 +47,12 @@ def prove_absolute(
     return certificate
 
 
-def _point(problem: Problem, x: Floats) -> Floats:
-    return np.append(x, problem.loss._intercept_for(x, None))
-
-
 def _search(problem: Problem, start: Floats, budget: Budget) -> Floats | None:
     """Return the point that floating point finds, or None if the search overflowed."""
-    with np.errstate(all="ignore"):
-        x = minimise(problem, start, budget)
-        if not np.isfinite(x @ x):
-            return None
-        point = _point(problem, x)
+    x = minimise(problem, start, budget)
+    if not np.isfinite(x @ x):
+        return None
+    point = problem.loss._point(x)
     return point if np.isfinite(point[-1]) else None
 
 

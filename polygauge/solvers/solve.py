@@ -14,10 +14,11 @@ from polygauge.gauges.curved_splitting import Residuals
 from polygauge.inputs import Floats, as_count, as_scale, as_vector
 from polygauge.problem import Problem
 from polygauge.solvers.budget import Budget
-from polygauge.solvers.composite import Proof, prove_composite
+from polygauge.solvers.composite import prove_composite
 from polygauge.solvers.curved import prove_curved
 from polygauge.solvers.equalities import equality_table
 from polygauge.solvers.impossible import by_constraint
+from polygauge.solvers.judge import Proof
 from polygauge.solvers.proof import prove_absolute
 
 _DEFAULT_MAX_ITER = 1_000_000
@@ -172,7 +173,7 @@ def solve(
 def verify(problem: Problem, x: Any, *, tol: float = 1e-6, intercept: Any = None) -> Certificate:
     """Judge an answer; ``pg.verify`` documents the options."""
     tol, x = float(as_scale(tol, "tol")), as_vector(x, "x", problem.size)
-    answer = np.append(x, problem.loss._intercept_for(x, intercept))
+    answer = problem.loss._point(x, intercept)
     return _prove(problem, _usable_start(problem, x), answer, tol, Budget(_DEFAULT_MAX_ITER))[0]
 
 

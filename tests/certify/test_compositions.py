@@ -39,7 +39,7 @@ def assert_sound(certificate, case, oracle):
 
 def solve_with_witness(problem):
     """Return the solution, and the last witness that the solver offered."""
-    with mock.patch("polygauge.solvers.composite.check", wraps=check) as spy:
+    with mock.patch("polygauge.solvers.judge.check", wraps=check) as spy:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", pg.UnprovedWarning)  # these are counted instead
             solution = pg.solve(problem)

@@ -129,7 +129,7 @@ def examine(seed, counts, rounds=1):
     case, rng = make_program(seed), np.random.default_rng([seed, 5])
     problem = case.problem()
     with (
-        mock.patch("polygauge.solvers.composite.check", wraps=check) as spy,
+        mock.patch("polygauge.solvers.judge.check", wraps=check) as spy,
         warnings.catch_warnings(action="ignore"),
     ):
         solution = pg.solve(problem, max_iter=400)

@@ -1,0 +1,94 @@
+"""Turn a solver's candidates into witnesses, and keep the best certificate."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from polygauge.certify import Certificate, Witness, check
+from polygauge.gauges.splitting import Candidate
+from polygauge.inputs import Floats
+from polygauge.problem import Problem
+from polygauge.solvers.budget import Budget
+
+# How near a dual must come to an inequality of its ball for that to count as tight.
+# A direct prox is accurate to rounding, and among its many duals some come near by chance.
+MARGINS, DIRECT_MARGINS = (1e-9, 1e-6, 1e-12), (1e-12, 1e-9, 1e-6)
+MOST_ADVICE = 30
+
+
+class Proof(NamedTuple):
+    """A certificate, and the duals that it was made from."""
+
+    certificate: Certificate
+    duals: list[Floats]
+
+
+class Judge:
+    """Runs the checker on candidates, follows its advice, and keeps the best certificate."""
+
+    def __init__(self, problem: Problem, answer: Floats | None, tol: float, budget: Budget) -> None:
+        self._problem, self._answer, self._tol, self._budget = problem, answer, tol, budget
+        self._proofs: list[Proof] = []
+        self.missed: dict[int, np.ndarray] = {}
+
+    @property
+    def best(self) -> Proof:
+        return self._proofs[0]
+
+    def accepts(
+        self,
+        candidate: Candidate,
+        queries: dict[int, tuple[np.ndarray, ...]] | None = None,
+        is_rough: bool = False,
+        margins: tuple[float, ...] = MARGINS,
+    ) -> bool:
+        """Say whether the search is over. A rough candidate is not worth exact arithmetic."""
+        x, *rest = (
+            v if math.isfinite(v @ v) else np.zeros(len(v)) for v in (candidate.x, *candidate.duals)
+        )
+        duals = tuple(rest)
+        point = self._problem.loss._point(x)
+        for margin in margins:
+            witness = Witness(point, duals=duals, margin=margin, queries=queries or {})
+            certificate = self._follow_advice(witness, is_rough)
+            if (
+                certificate.repaired is not None
+                or self.missed
+                or is_rough
+                or self._budget.limit_reached
+            ):
+                break
+        if certificate.repaired is not None and self._answer is not None and not certificate.unique:
+            # Among several minimisers, the one nearest the answer may have its pattern.
+            self._follow_advice(witness._replace(point=self._answer), is_rough)
+        return certificate.repaired is not None or bool(self._budget.limit_reached)
+
+    def _follow_advice(self, witness: Witness, is_rough: bool) -> Certificate:
+        budget, seen = self._budget, set()
+        for attempt in range(MOST_ADVICE):
+            allowance = (
+                0 if budget.limit_reached or is_rough else budget.exact_allowance / (attempt + 1)
+            )
+            certificate = check(
+                self._problem, witness, self._answer, tol=self._tol, allowance=allowance
+            )
+            budget.report(certificate._headline())
+            self._proofs = [
+                max([*self._proofs, Proof(certificate, list(witness.duals))], key=_merit)
+            ]
+            advice, self.missed = certificate._advice
+            if advice is None or budget.limit_reached:
+                break
+            # Changing all wrong walls at once can cycle; the first one alone cannot (Murty 1974).
+            is_repeat = (key := witness.walls.tobytes()) in seen
+            seen.add(key)
+            changed = advice.min(keepdims=True) if is_repeat or attempt > 8 else advice
+            witness = witness._replace(walls=np.setxor1d(witness.walls, changed))
+        return certificate
+
+
+def _merit(proof: Proof) -> tuple[int, float]:
+    certificate = proof.certificate
+    verdicts = certificate.optimal, certificate.pattern_holds, certificate.unique
+    return sum(verdict != "undecided" for verdict in verdicts), -certificate.gap
